@@ -1,0 +1,1 @@
+"""The `hp` command line. Commands import what they need when they run, so that help appears at once."""

@@ -1,0 +1,47 @@
+"""The entry point: the list of commands, and how each kind of error ends."""
+
+import signal
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from flows.cli import training
+from flows.cli.console import complain
+from hp_core.errors import RunError, UserError
+
+app = App(
+    name="hp",
+    help="Fine-tune StyleGAN with the Householder Projector, find its latent directions, and score it.",
+    default_parameter=Parameter(negative_iterable=()),
+    result_action="return_value",
+)
+COMMANDS = [
+    training.train,
+]
+for position, command in enumerate(COMMANDS):
+    app.command(command, sort_key=position)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status: 2 for bad input, 1 for failed work."""
+    try:
+        app(arguments, exit_on_error=False)
+    except CycloptsError:
+        return 2
+    except UserError as error:
+        complain(str(error))
+        return 2
+    except (RunError, OSError) as error:
+        complain(str(error))
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def main() -> None:
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # unwind as on Ctrl-C, so that servers and drafts are cleaned up
+        if signal.getsignal(ending) == signal.SIG_DFL:
+            signal.signal(ending, lambda number, frame: sys.exit(128 + number))
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,5 @@
+"""The pretrained files that ship with hp. docs/digits.md gives the commands that made them."""
+
+from pathlib import Path
+
+ASSETS = Path(__file__).parent

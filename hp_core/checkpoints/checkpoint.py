@@ -1,0 +1,101 @@
+"""A generator with what fine-tuning needs beside it, whatever file it came from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from pydantic import NonNegativeFloat, SerializeAsAny, model_validator
+from torch import Tensor, nn
+
+from hp_core.errors import UserError
+from hp_core.householder import HouseholderProjector
+from hp_core.models.generator import ARCHITECTURES, Generator, GeneratorSpec
+from hp_core.models.projectors import ProjectorShape, affine, chosen_layers, projectors, set_affine
+from hp_core.nn.discriminator import Discriminator, DiscriminatorSpec
+from hp_core.spec import Spec
+
+
+class TrainedWith(Spec):
+    """Where training left off, as far as the file says. Fine-tuning carries on from here."""
+
+    r1_gamma: NonNegativeFloat | None = None
+    augment_p: NonNegativeFloat = 0.0
+
+
+class Outline(Spec):
+    """A checkpoint without its tensors."""
+
+    generator: SerializeAsAny[GeneratorSpec]
+    projectors: dict[str, ProjectorShape] = {}
+    discriminator: DiscriminatorSpec | None = None
+    trained_with: TrainedWith = TrainedWith()
+
+    @model_validator(mode="after")
+    def _projectors_have_layers(self) -> Self:
+        chosen_layers(self.generator, self.projectors)
+        return self
+
+    def to_json(self) -> dict[str, Any]:
+        return {"architecture": self.generator.architecture, **self.model_dump(mode="json")}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any], origin: str) -> Self:
+        fields = dict(data)
+        spec = ARCHITECTURES[str(fields.pop("architecture", None))].parse(fields.get("generator"), origin)
+        return cls.parse({**fields, "generator": spec}, origin)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    generator: Generator
+    """The averaged (EMA) weights."""
+    discriminator: Discriminator | None = None
+    trained_with: TrainedWith = TrainedWith()  # noqa: RUF009
+
+    @property
+    def outline(self) -> Outline:
+        return Outline(
+            generator=self.generator.spec,
+            projectors={
+                name: ProjectorShape(rank=p.rank, full=p.full) for name, p in projectors(self.generator).items()
+            },
+            discriminator=self.discriminator.spec if self.discriminator else None,
+            trained_with=self.trained_with,
+        )
+
+    @classmethod
+    def assemble(
+        cls, outline: Outline, generator: Mapping[str, Tensor], discriminator: Mapping[str, Tensor], origin: str
+    ) -> Self:
+        """Build the networks and fill them strictly, frozen and in eval mode. The global random state is kept."""
+        with torch.random.fork_rng(devices=[]):
+            G = outline.generator.build()
+            for layer, shape in outline.projectors.items():
+                old = affine(G, layer)
+                set_affine(
+                    G, layer, HouseholderProjector(old.in_features, old.out_features, shape.rank, full=shape.full)
+                )
+            D = outline.discriminator.build() if outline.discriminator else None
+        fill(G, generator, f"The generator in {origin}")
+        if D is not None:
+            fill(D, discriminator, f"The discriminator in {origin}")
+        return cls(G, D, outline.trained_with)
+
+
+def fill(network: nn.Module, tensors: Mapping[str, Tensor], what: str) -> None:
+    """Load exactly the tensors that `network` has, all finite, and freeze it."""
+    expected = network.state_dict()
+    faults = [f"{name} is missing" for name in expected if name not in tensors]
+    for name, tensor in tensors.items():
+        if name not in expected:
+            faults.append(f"{name} is unexpected")
+        elif tensor.shape != expected[name].shape:
+            faults.append(f"{name} has shape {list(tensor.shape)}, not {list(expected[name].shape)}")
+        elif not tensor.isfinite().all():
+            faults.append(f"{name} holds NaN or infinity")
+    if faults:
+        more = f", and {len(faults) - 3} more faults" if len(faults) > 3 else ""
+        raise UserError(f"{what} cannot be used: {'; '.join(faults[:3])}{more}.")
+    network.load_state_dict(tensors)
+    network.eval().requires_grad_(False)

@@ -1,0 +1,1 @@
+"""Readers for each dataset format, and preparation into shards of fixed-size pixels."""

@@ -1,0 +1,19 @@
+"""The errors that a user can act on."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(ValueError):
+    """Bad input. The message gives the cause and the remedy; commands print it and exit with status 2."""
+
+
+class RunError(RuntimeError):
+    """Work on valid input failed. Commands print the message and exit with status 1."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
+    """The error for a mistyped name, with the nearest valid one."""
+    choices = list(known)
+    nearest = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, choices, n=1))
+    return UserError(f"Unknown {what} {name!r}.{nearest} Choose from: {', '.join(choices)}.")

@@ -1,0 +1,1 @@
+"""Frozen networks that score images, and the catalogue of their weights."""

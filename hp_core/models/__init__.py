@@ -1,0 +1,1 @@
+"""The generators. Each architecture is one file that registers its spec."""

@@ -1,0 +1,77 @@
+"""Putting Householder projectors into a generator's style layers, from outside the model."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from hp_core.errors import UserError, unknown
+from hp_core.householder import HouseholderProjector
+from hp_core.models.generator import Generator, GeneratorSpec
+from hp_core.nn.equalised import EqualisedLinear
+from hp_core.spec import Spec
+
+
+class ProjectorShape(Spec):
+    rank: PositiveInt = 10
+    full: bool = False
+    """As many reflectors as rows, as in the paper, and not `rank`. It reaches the same weights, more slowly."""
+
+
+class ProjectorSpec(ProjectorShape):
+    start: Literal["nearest", "random"] = "nearest"
+    layers: tuple[str, ...] | None = None
+    """The paper's choice for the architecture, if absent."""
+
+    def shapes(self, generator: GeneratorSpec) -> dict[str, ProjectorShape]:
+        """What goes into each layer. Raises if a layer cannot hold it."""
+        layers = chosen_layers(generator, self.layers)
+        with torch.device("meta"):
+            outline = generator.build()
+        narrowest = min(layers, key=lambda layer: min(style_map(outline, layer)[0].shape))
+        limit = min(style_map(outline, narrowest)[0].shape)
+        if self.rank > limit:
+            raise UserError(f"Layer {narrowest} of this model holds a rank of at most {limit}, not {self.rank}.")
+        return dict.fromkeys(layers, ProjectorShape(rank=self.rank, full=self.full))
+
+    def insert(self, G: Generator) -> None:
+        """Replace the chosen layers' style maps. Their biases stay."""
+        for layer in self.shapes(G.spec):
+            weight, bias = style_map(G, layer)
+            target = weight if self.start == "nearest" else torch.randn_like(weight)
+            set_affine(G, layer, HouseholderProjector.nearest(target, self.rank, bias, full=self.full))
+
+
+def chosen_layers(generator: GeneratorSpec, names: Iterable[str] | None) -> list[str]:
+    """The named style layers from coarse to fine, or the paper's choice."""
+    wanted = list(names or generator.default_layers)
+    for name in wanted:
+        if name not in generator.style_layers:
+            raise unknown("layer", name, generator.style_layers)
+    return [name for name in generator.style_layers if name in wanted]
+
+
+def affine(G: Generator, layer: str) -> EqualisedLinear | HouseholderProjector:
+    module = G.synthesis.get_submodule(f"{layer}.affine")
+    assert isinstance(module, EqualisedLinear | HouseholderProjector)
+    return module
+
+
+def set_affine(G: Generator, layer: str, module: EqualisedLinear | HouseholderProjector) -> None:
+    G.synthesis.get_submodule(layer).affine = module
+
+
+def style_map(G: Generator, layer: str) -> tuple[Tensor, Tensor]:
+    """The A and b with which a layer makes its style as `A w + b`."""
+    module = affine(G, layer)
+    if isinstance(module, EqualisedLinear):
+        return module.effective()
+    assert module.bias is not None
+    return module.weight, module.bias
+
+
+def projectors(G: Generator) -> dict[str, HouseholderProjector]:
+    modules = {layer: affine(G, layer) for layer in G.spec.style_layers}
+    return {layer: module for layer, module in modules.items() if isinstance(module, HouseholderProjector)}

@@ -1,0 +1,82 @@
+"""StyleGAN2's style-modulated layers (Karras et al., CVPR 2020).
+
+Styles scale the activations, not the weights, so a whole batch shares one channels-last convolution.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from hp_core.nn.equalised import LEAKY_GAIN, EqualisedLinear, activate_, conv_weight
+from hp_core.nn.resample import Taps, upfirdn
+
+
+def per_channel(values: Tensor, like: Tensor) -> Tensor:
+    """[N, C] or [C], ready to broadcast over the pixels of `like` without changing its precision."""
+    return values.to(like.dtype)[..., None, None]
+
+
+def demodulation(weight: Tensor, styles: Tensor) -> Tensor:
+    """1 / ‖w s‖ for each sample and output channel (the paper's Eq. 3), without forming w s."""
+    with torch.autocast(weight.device.type, enabled=False):
+        energy = weight.square().sum(dim=(2, 3))
+        return (styles.to(weight.dtype).square() @ energy.T + 1e-8).rsqrt()
+
+
+class StyledConv(nn.Module):
+    """Modulate, convolve 3x3 (doubling the size through the filter `up`), demodulate, add noise and activate."""
+
+    noise_const: Tensor
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        w_dim: int,
+        size: tuple[int, int],
+        *,
+        up: Taps | None = None,
+        clamp: float | None = None,
+    ) -> None:
+        super().__init__()
+        self.up, self.clamp = up, clamp
+        self.affine: nn.Module = EqualisedLinear(w_dim, in_channels, bias_init=1)
+        self.weight = nn.Parameter(conv_weight(out_channels, in_channels, 3, transposed=up is not None))
+        self.bias = nn.Parameter(torch.zeros(out_channels))
+        self.noise_strength = nn.Parameter(torch.zeros([]))
+        self.register_buffer("noise_const", torch.randn(size))
+
+    def forward(self, x: Tensor, w: Tensor, noise: Tensor | None) -> Tensor:
+        """`noise` is [N, 1, H, W], [H, W] or absent."""
+        styles = self.affine(w)
+        x = (x * per_channel(styles, x)).contiguous(memory_format=torch.channels_last)
+        if self.up is None:
+            x = F.conv2d(x, self.weight, padding=1)
+        else:
+            x = F.conv_transpose2d(x, self.weight.transpose(0, 1), stride=2)
+            before, after = (len(self.up) - 1) // 2, (len(self.up) - 2) // 2
+            x = upfirdn(x, self.up, (before, after, before, after), gain=4)
+        x = x.mul_(per_channel(demodulation(self.weight, styles) * LEAKY_GAIN, x))
+        x = x.add_(per_channel(self.bias, x), alpha=LEAKY_GAIN)
+        if noise is not None:
+            x = x.add_((noise * self.noise_strength).to(x.dtype), alpha=LEAKY_GAIN)
+        return activate_(x, self.clamp)
+
+
+class ToImage(nn.Module):
+    """The modulated 1x1 convolution to image channels, as one batched matrix product."""
+
+    def __init__(self, in_channels: int, out_channels: int, w_dim: int, *, clamp: float | None = None) -> None:
+        super().__init__()
+        self.clamp, self.weight_gain = clamp, 1 / math.sqrt(in_channels)
+        self.affine: nn.Module = EqualisedLinear(w_dim, in_channels, bias_init=1)
+        self.weight = nn.Parameter(torch.randn(out_channels, in_channels, 1, 1))
+        self.bias = nn.Parameter(torch.zeros(out_channels))
+
+    def forward(self, x: Tensor, w: Tensor) -> Tensor:
+        weights = self.weight.flatten(1) * self.affine(w)[:, None]
+        image = torch.baddbmm(self.bias[:, None], weights, x.flatten(2), alpha=self.weight_gain)
+        image = image.unflatten(2, x.shape[2:]).to(self.weight.dtype)
+        return image if self.clamp is None else image.clamp(-self.clamp, self.clamp)

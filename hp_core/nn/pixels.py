@@ -1,0 +1,23 @@
+"""Between stored pixels (uint8) and what networks take and give (floats, nominally in [-1, 1])."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def from_stored(images: np.ndarray, device: torch.device) -> Tensor:
+    """uint8 [N, C, H, W] on the device, from uint8 [N, H, W, C]."""
+    return torch.from_numpy(np.array(images)).to(device).permute(0, 3, 1, 2)
+
+
+def to_stored(pixels: Tensor) -> np.ndarray:
+    return pixels.permute(0, 2, 3, 1).cpu().numpy()
+
+
+def to_unit(pixels: Tensor) -> Tensor:
+    return pixels.float() / 127.5 - 1
+
+
+def quantise(images: Tensor) -> Tensor:
+    """The uint8 pixels that a saved image would have."""
+    return (images * 127.5 + 128).clamp(0, 255).to(torch.uint8)

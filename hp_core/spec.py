@@ -1,0 +1,45 @@
+"""The base of every configuration object."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from hp_core.errors import UserError, unknown
+
+
+class Spec(BaseModel):
+    """A frozen, validated configuration. A field declared with `exclude=True` stays out of step keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                raise unknown("key", str(key), cls.model_fields)
+        return data
+
+    @classmethod
+    def parse(cls, data: Any, origin: str) -> Self:
+        """Validate what a user wrote in `origin`, a file or a group of options."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise UserError(f"{origin}: {explain(error)}") from None
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return type(self)(**{**{name: getattr(self, name) for name in type(self).model_fields}, **changes})
+
+
+def explain(error: ValidationError) -> str:
+    """Each fault as `where: what`, without pydantic's links and type codes."""
+    faults = []
+    for fault in error.errors():
+        where = ".".join(map(str, fault["loc"]))
+        what = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] not in ("value_error", "missing"):
+            what += f" (got {fault['input']!r:.80})"
+        faults.append(f"{where}: {what}" if where else what)
+    return "; ".join(faults)

@@ -1,0 +1,1 @@
+"""Steps, their content keys, the store that keeps their output, and the in-process runner."""

@@ -1,0 +1,41 @@
+"""File systems, digests and all-or-nothing writes."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import fsspec
+
+from hp_core.errors import UserError
+
+
+def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    """The file system of a path or URL, and the path within it. Credentials come from the environment alone."""
+    if "://" not in location:
+        return fsspec.filesystem("file"), os.path.abspath(os.path.expanduser(location))
+    options = {"use_listings_cache": False} if location.startswith("s3://") else {}
+    try:
+        fs, path = fsspec.core.url_to_fs(location, **options)
+    except (ValueError, ImportError) as error:
+        raise UserError(f"Cannot open {location}: {error}") from None
+    return fs, path
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft beside `path`, which takes its place only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".draft-{uuid.uuid4().hex[:8]}{path.suffix}")
+    try:
+        yield draft
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,77 @@
+"""The execution of one step."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from hp_core.steps.runtime import Runtime
+from hp_core.steps.step import Step
+from hp_core.steps.store import DamagedError, Store
+
+Progress = Callable[[float], None]
+"""Takes the fraction of a step that is done."""
+
+
+def silent(fraction: float) -> None:
+    """Progress that nobody watches."""
+
+
+@cache
+def open_store(url: str) -> Store:
+    return Store(url)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a running step sees: its private output folder, its inputs, and the machine."""
+
+    key: str
+    out: Path
+    runtime: Runtime
+    progress: Progress
+
+    def fetch(self, step: Step) -> Path:
+        return fetch(step, self.runtime)
+
+    def batches(self, start: int, stop: int, size: int) -> Iterator[range]:
+        """Consecutive ranges of at most `size` items, reporting progress after each."""
+        for first in range(start, stop, size):
+            batch = range(first, min(first + size, stop))
+            yield batch
+            self.progress((batch.stop - start) / (stop - start))
+
+    def saving_state(self) -> AbstractContextManager[Path]:
+        return open_store(self.runtime.store).saving_state(self.key)
+
+    def salvage(self, file: Path) -> str:
+        """Keep one file of a step that is about to fail, and return where the user finds it."""
+        name = f"{self.key}-{file.name}"
+        with open_store(self.runtime.store).saving_state(name) as draft:
+            shutil.copyfile(file, draft)
+        return f"{self.runtime.store}/resume/{name}"
+
+    def state(self) -> Path | None:
+        """What an earlier attempt at this step last saved."""
+        return open_store(self.runtime.store).state(self.key)
+
+
+def execute(step: Step, runtime: Runtime, progress: Progress = silent) -> None:
+    """Run a step and publish its output, unless the store has it."""
+    store = open_store(runtime.store)
+    if step.key not in store:
+        with store.publishing(step.key, step.description) as out:
+            step.run(Job(step.key, out, runtime, progress))
+
+
+def fetch(step: Step, runtime: Runtime) -> Path:
+    """A local folder with the step's output. Output that was lost or damaged is made again."""
+    store = open_store(runtime.store)
+    try:
+        return store.fetch(step.key)
+    except DamagedError:
+        store.discard(step.key)
+        execute(step, runtime)
+        return store.fetch(step.key)

@@ -1,0 +1,47 @@
+"""Where and how work runs. None of it enters a step's key."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, PositiveInt, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from hp_core.errors import UserError
+from hp_core.spec import explain
+
+
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hp"
+
+
+def absolute(location: str) -> str:
+    """A URL as it is, or a path that means the same from any working folder."""
+    return location if "://" in location else os.path.abspath(os.path.expanduser(location))
+
+
+class Runtime(BaseSettings):
+    """Each field is also read from the environment, as `HP_STORE`, `HP_WORKERS` and so on."""
+
+    model_config = SettingsConfigDict(env_prefix="HP_", env_ignore_empty=True, frozen=True)
+
+    store: str = Field(default_factory=lambda: str(cache_home() / "store"))
+    weights: str | None = None
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    batch: PositiveInt | None = None
+    workers: PositiveInt | None = None
+    threads: PositiveInt | None = None
+    scheduler: str | None = None
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        """From the options that are not None, and the environment for the rest."""
+        try:
+            return cls(**{name: value for name, value in options.items() if value is not None})
+        except ValidationError as error:
+            raise UserError(f"Options and HP_ variables: {explain(error)}") from None
+
+    @field_validator("store", "weights")
+    @classmethod
+    def _anchor(cls, location: str | None) -> str | None:
+        return location and absolute(location)

@@ -1,0 +1,42 @@
+"""Cutting work over many samples into steps, and putting their output together again."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from pydantic import NonNegativeInt, PositiveInt
+
+from hp_core.errors import RunError
+from hp_core.steps.job import Job
+from hp_core.steps.step import Step
+
+MAX_SHARDS = 64
+
+
+def spans(count: int, smallest: float) -> list[tuple[int, int]]:
+    """Even (start, stop) pairs of about `smallest` items or more. They do not depend on the number of workers."""
+    shards = max(1, min(MAX_SHARDS, count, math.floor(count / smallest)))
+    return [(count * i // shards, count * (i + 1) // shards) for i in range(shards)]
+
+
+class Shard(Step):
+    """A step over the samples `start` to `stop`, which writes `NAME.npy` files with one row for each sample."""
+
+    start: NonNegativeInt
+    stop: PositiveInt
+
+
+def rows(job: Job, shards: Sequence[Shard], name: str, count: int) -> Iterator[np.ndarray]:
+    """Each shard's rows, memory-mapped, in sample order. Gaps and overlaps in 0 to `count` are refused."""
+    position = 0
+    for shard in sorted(shards, key=lambda shard: shard.start):
+        if shard.start != position:
+            fault = "a gap" if shard.start > position else "an overlap"
+            raise RunError(f"Cannot merge {name}: {fault} between samples {position} and {shard.start}.")
+        part = np.load(job.fetch(shard) / f"{name}.npy", mmap_mode="r")
+        if len(part) != shard.stop - shard.start:
+            raise RunError(f"Cannot merge {name}: samples {shard.start} to {shard.stop} have {len(part)} rows.")
+        yield part
+        position = shard.stop
+    if position != count:
+        raise RunError(f"Cannot merge {name}: the shards end at sample {position}, not {count}.")

@@ -1,0 +1,88 @@
+"""A unit of work, named by the hash of everything that decides its output."""
+
+import hashlib
+import json
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from hp_core.spec import Spec
+from hp_core.steps.runtime import Runtime
+
+if TYPE_CHECKING:
+    from hp_core.steps.job import Job
+
+Stage = Literal["prepare", "train", "discover", "sample", "measure", "score", "report"]
+
+
+class Step(Spec):
+    """Fields that hold other steps, at any depth, are the upstream; the rest is the spec.
+
+    Raise `version` whenever a change to the code changes what a step writes.
+    """
+
+    kind: ClassVar[str]
+    stage: ClassVar[Stage]
+    version: ClassVar[int] = 1
+
+    @abstractmethod
+    def run(self, job: "Job") -> None:
+        """Write the output files into `job.out`."""
+
+    def check(self, runtime: Runtime) -> None:
+        """Get hold of what `run` needs from outside, or raise, before any step of the graph starts."""
+
+    @property
+    def title(self) -> str:
+        """What progress bars and task names call it. Shards of one piece of work share a title."""
+        return self.kind
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        return {"kind": self.kind, "version": self.version, "spec": _describe_fields(self)}
+
+    @cached_property
+    def key(self) -> str:
+        return hashlib.sha256(json.dumps(self.description).encode()).hexdigest()[:32]
+
+    @property
+    def upstream(self) -> list["Step"]:
+        return list({step.key: step for value in _fields(self).values() for step in _steps_in(value)}.values())
+
+
+def _fields(spec: Spec) -> dict[str, Any]:
+    """The fields of the object's own class: pydantic's dump would keep only those of the declared type."""
+    return {name: getattr(spec, name) for name, field in sorted(type(spec).model_fields.items()) if not field.exclude}
+
+
+def _describe_fields(spec: Spec) -> dict[str, Any]:
+    return {name: _describe(value) for name, value in _fields(spec).items()}
+
+
+def _describe(value: Any) -> Any:
+    match value:
+        case Step():
+            return {"step": value.key}
+        case Spec():
+            return {type(value).__name__: _describe_fields(value)}
+        case dict():
+            return {name: _describe(item) for name, item in value.items()}
+        case tuple() | list():
+            return [_describe(item) for item in value]
+        case float() if value.is_integer():  # a default written 1 and a parsed 1.0 are the same setting
+            return int(value)
+    return value
+
+
+def _steps_in(value: Any) -> Iterator[Step]:
+    match value:
+        case Step():
+            yield value
+        case Spec():
+            yield from _steps_in(_fields(value))
+        case dict():
+            yield from _steps_in(list(value.values()))
+        case tuple() | list():
+            for item in value:
+                yield from _steps_in(item)

@@ -1,0 +1,169 @@
+"""Finished steps, on a disk or on S3.
+
+steps/KEY/manifest.json      published last and only once; a step is finished when it exists
+data/KEY/ATTEMPT/...         the files of one attempt, private until a manifest names them
+resume/KEY                   the latest state of an unfinished step
+"""
+
+import json
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from fsspec.implementations.local import LocalFileSystem
+
+from hp_core.errors import RunError, UserError
+from hp_core.steps.files import file_digest, filesystem, replacing
+from hp_core.steps.runtime import cache_home
+
+FORMAT_VERSION = 1
+
+
+class DamagedError(RunError):
+    """A stored file is missing or does not match its manifest."""
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._fs, self._root = filesystem(url)
+        self._local = isinstance(self._fs, LocalFileSystem)
+        self._disk = Path(self._root) if self._local else cache_home() / "mirror"
+        self._verified: dict[str, Path] = {}
+
+    def check(self) -> None:
+        """Raise unless the store can be written."""
+        probe = f"{self._root}/probe-{uuid.uuid4().hex}"
+        try:
+            if self._local:
+                self._disk.mkdir(parents=True, exist_ok=True)
+            self._fs.pipe_file(probe, b"")
+            self._fs.rm_file(probe)
+        except Exception as error:  # each backend has its own exceptions
+            raise UserError(f"Cannot write to the store {self.url}: {error}. Choose another with --store.") from None
+
+    def manifest(self, key: str) -> dict[str, Any] | None:
+        try:
+            manifest: dict[str, Any] = json.loads(self._fs.cat_file(self._manifest_path(key)))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except ValueError:
+            self.discard(key)
+            return None
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise UserError(f"The store {self.url} was written by a newer hp. Upgrade hp, or choose another --store.")
+        return manifest
+
+    def __contains__(self, key: str) -> bool:
+        return self.manifest(key) is not None
+
+    @contextmanager
+    def publishing(self, key: str, description: dict[str, Any]) -> Iterator[Path]:
+        """An empty folder whose files become the step's output if the block succeeds. The first to finish wins."""
+        prefix = f"data/{key}/{uuid.uuid4().hex[:12]}"
+        folder = self._disk / prefix
+        folder.mkdir(parents=True)
+        published = False
+        try:
+            yield folder
+            files = {
+                path.relative_to(folder).as_posix(): {"size": path.stat().st_size, "sha256": file_digest(path)}
+                for path in sorted(folder.rglob("*"))
+                if path.is_file()
+            }
+            if not self._local:
+                for name in files:
+                    self._fs.put_file(str(folder / name), f"{self._root}/{prefix}/{name}")
+            manifest = {"format_version": FORMAT_VERSION, **description, "prefix": prefix, "files": files}
+            published = self._create(self._manifest_path(key), json.dumps(manifest, indent=1).encode())
+        finally:
+            if published:
+                self._verified[prefix] = folder
+            else:
+                shutil.rmtree(folder, ignore_errors=True)
+        with suppress(FileNotFoundError):
+            self._fs.rm_file(self._resume_path(key))
+
+    def fetch(self, key: str) -> Path:
+        """A local folder with the step's files, checked against the manifest once in each process."""
+        manifest = self.manifest(key)
+        if manifest is None:
+            raise DamagedError(f"Step {key} is not in the store {self.url}.")
+        prefix = manifest["prefix"]
+        if prefix not in self._verified:
+            for name, entry in manifest["files"].items():
+                self._verify(f"{prefix}/{name}", entry["sha256"])
+            self._verified[prefix] = self._disk / prefix
+        return self._verified[prefix]
+
+    def discard(self, key: str) -> None:
+        """Make a step unfinished."""
+        with suppress(FileNotFoundError):
+            self._fs.rm_file(self._manifest_path(key))
+
+    @contextmanager
+    def saving_state(self, key: str) -> Iterator[Path]:
+        """A path to write an unfinished step's state to. It replaces `resume/KEY` only when complete."""
+        path = self._disk / "resume" / key
+        with replacing(path) as draft:
+            yield draft
+        if not self._local:
+            self._fs.put_file(str(path), self._resume_path(key))
+
+    def state(self, key: str) -> Path | None:
+        if not self._fs.exists(self._resume_path(key)):
+            return None
+        if not self._local:
+            self._download(f"resume/{key}")
+        return self._disk / "resume" / key
+
+    def _verify(self, name: str, digest: str) -> None:
+        def intact() -> bool:
+            return (self._disk / name).is_file() and file_digest(self._disk / name) == digest
+
+        if intact():
+            return
+        if not self._local:
+            with suppress(FileNotFoundError):
+                self._download(name)
+            if intact():
+                return
+        raise DamagedError(f"{self.url}/{name} is missing or damaged.")
+
+    def _download(self, name: str) -> None:
+        with replacing(self._disk / name) as draft:
+            self._fs.get_file(f"{self._root}/{name}", str(draft))
+
+    def _create(self, path: str, content: bytes) -> bool:
+        """Write `path` whole, unless it exists."""
+        if not self._local:
+            try:
+                self._fs.pipe_file(path, content, mode="create")
+            except FileExistsError:
+                return bool(self._fs.cat_file(path) == content)  # our own request, if the client retried it
+            return True
+        # Renaming a folder onto a non-empty one fails, and unlike a hard link it works on every file system.
+        target = Path(path)
+        target.parent.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent.parent, prefix=".") as scratch:
+            draft = Path(scratch, "draft")
+            draft.mkdir()
+            (draft / target.name).write_bytes(content)
+            try:
+                os.rename(draft, target.parent)
+            except OSError:
+                if not target.exists():
+                    raise
+                return False
+        return True
+
+    def _manifest_path(self, key: str) -> str:
+        return f"{self._root}/steps/{key}/manifest.json"
+
+    def _resume_path(self, key: str) -> str:
+        return f"{self._root}/resume/{key}"

@@ -1,0 +1,40 @@
+"""Training examples in an order that depends on the seed and the position alone."""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hp_core.data.dataset import Pixels
+from hp_core.nn.pixels import from_stored, to_unit
+from hp_core.streams import stream
+
+
+class Examples:
+    """An endless sequence of epochs, each a fresh shuffle."""
+
+    def __init__(
+        self, pixels: Pixels, seed: int, device: torch.device, mirror: bool = False, subset: np.ndarray | None = None
+    ) -> None:
+        self.pixels, self.seed, self.device, self.mirror = pixels, seed, device, mirror
+        self.subset = np.arange(len(pixels)) if subset is None else subset
+
+    def at(self, positions: range) -> tuple[Tensor, Tensor]:
+        """Images in [-1, 1] and their labels."""
+        count = len(self.subset)
+        indices = self.subset[[_shuffle(count, self.seed, i // count)[i % count] for i in positions]]
+        images = to_unit(from_stored(self.pixels.take(indices), self.device))
+        if self.mirror:
+            images = torch.where(torch.rand(len(images), 1, 1, 1, device=self.device) < 0.5, images.flip(3), images)
+        return images, torch.from_numpy(self.pixels.labels[indices]).to(self.device)
+
+    def random_labels(self, count: int) -> Tensor:
+        """Labels as frequent as they are in the data."""
+        indices = self.subset[torch.randint(len(self.subset), [count]).numpy()]
+        return torch.from_numpy(self.pixels.labels[indices]).to(self.device)
+
+
+@lru_cache(maxsize=2)
+def _shuffle(count: int, seed: int, epoch: int) -> np.ndarray:
+    return stream(seed, "epoch", epoch).permutation(count)

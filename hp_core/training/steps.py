@@ -1,0 +1,107 @@
+"""The steps that train a StyleGAN from scratch and fine-tune one."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from typing import ClassVar
+
+import torch
+from pydantic import Field
+
+from hp_core.checkpoints.checkpoint import Checkpoint, Outline, TrainedWith
+from hp_core.checkpoints.step import ModelStep
+from hp_core.data.dataset import Dataset
+from hp_core.errors import UserError
+from hp_core.models.generator import GeneratorSpec
+from hp_core.models.projectors import ProjectorSpec
+from hp_core.nn.discriminator import DiscriminatorSpec
+from hp_core.steps.job import Job
+from hp_core.steps.runtime import Runtime
+from hp_core.steps.step import Stage
+from hp_core.training.examples import Examples
+from hp_core.training.loop import train
+from hp_core.training.stylegan import StyleGANRecipe, StyleGANSpec
+
+PAPER_R1_GAMMA = 10.0
+
+
+class TrainStyleGAN(ModelStep):
+    """Writes the model and `history.csv`."""
+
+    stage: ClassVar[Stage] = "train"
+
+    data: Dataset
+    training: StyleGANSpec
+
+    @abstractmethod
+    def start(self, job: Job) -> Checkpoint:
+        """The networks before the first step."""
+
+    def check(self, runtime: Runtime) -> None:
+        super().check(runtime)
+        G, data = self.outline.generator, self.data
+        if (data.size, data.channels) != (G.size, G.channels):
+            raise UserError(f"The data is {data.size} x {data.channels}, but the model is {G.size} x {G.channels}.")
+        if G.c_dim and not 0 < data.classes <= G.c_dim:
+            raise UserError(f"The model has {G.c_dim} classes, but the data has {data.classes or 'no labels'}.")
+
+    def run(self, job: Job) -> None:
+        def build(device: torch.device) -> StyleGANRecipe:
+            examples = Examples(self.data.open(job), self.training.seed, device, self.training.mirror)
+            return StyleGANRecipe(
+                self.training, replace(self.start(job), trained_with=self.outline.trained_with), examples
+            )
+
+        train(build, self.training, job)
+
+
+class Train(TrainStyleGAN):
+    kind: ClassVar[str] = "train"
+
+    network: GeneratorSpec
+    discriminator: DiscriminatorSpec
+
+    @property
+    def outline(self) -> Outline:
+        suggested = 0.0002 * self.network.pixels / self.training.batch  # the ADA paper's rule of thumb
+        gamma = suggested if self.training.r1_gamma is None else self.training.r1_gamma
+        return Outline(
+            generator=self.network, discriminator=self.discriminator, trained_with=TrainedWith(r1_gamma=gamma)
+        )
+
+    def start(self, job: Job) -> Checkpoint:
+        return Checkpoint(self.network.build(), self.discriminator.build())
+
+
+class Finetune(TrainStyleGAN):
+    """Carries on from a model's averaged generator and its discriminator, with projectors put in if asked."""
+
+    kind: ClassVar[str] = "finetune"
+
+    model: ModelStep
+    projector: ProjectorSpec | None = ProjectorSpec()
+    name: str = Field(default="", exclude=True)
+
+    @property
+    def title(self) -> str:
+        return f"fine-tune {self.name}".strip()
+
+    @cached_property
+    def outline(self) -> Outline:
+        before = self.model.outline
+        if before.discriminator is None:
+            raise UserError(
+                "This checkpoint has no discriminator, and fine-tuning needs one. Use the file that training wrote "
+                "(it holds `D` or `d`). Sampling, directions and metrics work without it."
+            )
+        gammas = self.training.r1_gamma, before.trained_with.r1_gamma, PAPER_R1_GAMMA
+        return before.replace(
+            projectors=before.projectors | (self.projector.shapes(before.generator) if self.projector else {}),
+            trained_with=before.trained_with.replace(r1_gamma=next(gamma for gamma in gammas if gamma is not None)),
+        )
+
+    def start(self, job: Job) -> Checkpoint:
+        checkpoint = self.model.checkpoint(job)
+        if self.projector:
+            self.projector.insert(checkpoint.generator)
+        return checkpoint
