@@ -1,7 +1,6 @@
 """StyleGAN3's layer: a modulated convolution and a filtered activation."""
 
-import math
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -10,7 +9,7 @@ from torch.nn import functional as F
 
 from hp_core.errors import UserError
 from hp_core.nn.equalised import LEAKY_GAIN, EqualisedLinear, conv_weight
-from hp_core.nn.filtered import filtered_activation
+from hp_core.nn.filtered import FilteredActivation
 from hp_core.nn.fourier import Size
 from hp_core.nn.lowpass import lowpass
 from hp_core.nn.mapping import normalise
@@ -61,6 +60,22 @@ class LayerSpec(Spec):
         return self
 
 
+class Extent(NamedTuple):
+    """One axis of a layer, without the convolution's outputs that negative padding would crop straight away."""
+
+    kept: slice
+    margin: int
+    padding: tuple[int, int]
+
+    @classmethod
+    def of(cls, spec: LayerSpec, before: int, after: int) -> Self:
+        up = spec.up_factor
+        unread = max(0, min(-(before // up), -after // up))
+        margin = spec.conv_kernel - 1 - unread
+        kept = slice(-margin, margin) if margin < 0 else slice(None)
+        return cls(kept, max(margin, 0), (before + unread * up, after + unread * up))
+
+
 class AliasFreeConv(nn.Module):
     magnitude_ema: Tensor
     """The running mean square of the input, by whose root it is divided. Only training changes it."""
@@ -70,6 +85,7 @@ class AliasFreeConv(nn.Module):
     def __init__(self, spec: LayerSpec, w_dim: int) -> None:
         super().__init__()
         self.spec = spec
+        self.columns, self.rows = Extent.of(spec, *spec.padding[:2]), Extent.of(spec, *spec.padding[2:])
         self.affine: nn.Module = EqualisedLinear(w_dim, spec.in_channels, bias_init=1)
         self.weight = nn.Parameter(conv_weight(spec.out_channels, spec.in_channels, spec.conv_kernel))
         self.bias = nn.Parameter(torch.zeros(spec.out_channels))
@@ -81,15 +97,19 @@ class AliasFreeConv(nn.Module):
         )
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
-        spec = self.spec
-        styles = normalise(self.affine(w).to(w.dtype))
+        spec, styles = self.spec, normalise(self.affine(w).to(w.dtype))
+        x = x[:, :, self.rows.kept, self.columns.kept]
         x = (x * per_channel(styles * self.magnitude_ema.rsqrt(), x)).contiguous(memory_format=torch.channels_last)
-        x = F.conv2d(x, self.weight, padding=spec.conv_kernel - 1)
-        x = x.mul_(per_channel(demodulation(self.weight, styles) * LEAKY_GAIN, x))
-        x = x.add_(per_channel(self.bias, x), alpha=LEAKY_GAIN)
-        return filtered_activation(
-            x, self.up_filter, self.down_filter, spec.up_factor, spec.down_factor, spec.padding, spec.conv_clamp
+        x = F.conv2d(x, self.weight, padding=(self.rows.margin, self.columns.margin))
+        up_filter, down_filter = (
+            w.new_ones(1) if taps is None else taps for taps in (self.up_filter, self.down_filter)
         )
+        padding = *self.columns.padding, *self.rows.padding
+        activation = FilteredActivation(
+            up_filter, down_filter, spec.up_factor, spec.down_factor, padding, spec.conv_clamp
+        )
+        scale = demodulation(self.weight, styles) * LEAKY_GAIN
+        return activation(x, scale, (self.bias * LEAKY_GAIN).expand_as(scale))
 
 
 class NormalisedToImage(ToImage):
