@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-import torch
-from pydantic import NonNegativeFloat, SerializeAsAny, model_validator
+from pydantic import Field, NonNegativeFloat, SerializeAsAny, model_validator
 from torch import Tensor, nn
 
 from hp_core.errors import UserError
-from hp_core.householder import HouseholderProjector
 from hp_core.models.generator import ARCHITECTURES, Generator, GeneratorSpec
-from hp_core.models.projectors import ProjectorShape, affine, chosen_layers, projectors, set_affine
+from hp_core.models.projectors import ProjectorShape, chosen_layers, projectors
 from hp_core.nn.discriminator import Discriminator, DiscriminatorSpec
 from hp_core.spec import Spec
 
@@ -27,7 +25,7 @@ class Outline(Spec):
     """A checkpoint without its tensors."""
 
     generator: SerializeAsAny[GeneratorSpec]
-    projectors: dict[str, ProjectorShape] = {}
+    projectors: dict[str, ProjectorShape] = Field(default_factory=dict)
     discriminator: DiscriminatorSpec | None = None
     trained_with: TrainedWith = TrainedWith()
 
@@ -64,27 +62,8 @@ class Checkpoint:
             trained_with=self.trained_with,
         )
 
-    @classmethod
-    def assemble(
-        cls, outline: Outline, generator: Mapping[str, Tensor], discriminator: Mapping[str, Tensor], origin: str
-    ) -> Self:
-        """Build the networks and fill them strictly, frozen and in eval mode. The global random state is kept."""
-        with torch.random.fork_rng(devices=[]):
-            G = outline.generator.build()
-            for layer, shape in outline.projectors.items():
-                old = affine(G, layer)
-                set_affine(
-                    G, layer, HouseholderProjector(old.in_features, old.out_features, shape.rank, full=shape.full)
-                )
-            D = outline.discriminator.build() if outline.discriminator else None
-        fill(G, generator, f"The generator in {origin}")
-        if D is not None:
-            fill(D, discriminator, f"The discriminator in {origin}")
-        return cls(G, D, outline.trained_with)
 
-
-def fill(network: nn.Module, tensors: Mapping[str, Tensor], what: str) -> None:
-    """Load exactly the tensors that `network` has, all finite, and freeze it."""
+def check_shapes(network: nn.Module, tensors: Mapping[str, Tensor], what: str) -> None:
     expected = network.state_dict()
     faults = [f"{name} is missing" for name in expected if name not in tensors]
     for name, tensor in tensors.items():
@@ -92,10 +71,25 @@ def fill(network: nn.Module, tensors: Mapping[str, Tensor], what: str) -> None:
             faults.append(f"{name} is unexpected")
         elif tensor.shape != expected[name].shape:
             faults.append(f"{name} has shape {list(tensor.shape)}, not {list(expected[name].shape)}")
-        elif not tensor.isfinite().all():
-            faults.append(f"{name} holds NaN or infinity")
-    if faults:
-        more = f", and {len(faults) - 3} more faults" if len(faults) > 3 else ""
-        raise UserError(f"{what} cannot be used: {'; '.join(faults[:3])}{more}.")
+        elif expected[name].is_floating_point() and not tensor.is_floating_point():
+            faults.append(f"{name} has the type {tensor.dtype}")
+    _refuse(faults, what, "It is damaged, or was made by a changed version of its architecture.")
+
+
+def fill(network: nn.Module, tensors: Mapping[str, Tensor], what: str) -> None:
+    """Load exactly the tensors that `network` has, all finite, and freeze it."""
+    check_shapes(network, tensors, what)
     network.load_state_dict(tensors)
     network.eval().requires_grad_(False)
+    faults = [f"{name} holds NaN or infinity" for name, tensor in network.state_dict().items() if not _finite(tensor)]
+    _refuse(faults, what, "If its training diverged, use an earlier snapshot.")
+
+
+def _finite(tensor: Tensor) -> bool:
+    return bool(tensor.sum().isfinite() or tensor.isfinite().all())  # the sum is far quicker, but can overflow
+
+
+def _refuse(faults: list[str], what: str, remedy: str) -> None:
+    if faults:
+        more = f", and {len(faults) - 3} more faults" if len(faults) > 3 else ""
+        raise UserError(f"{what} cannot be used: {'; '.join(faults[:3])}{more}. {remedy}")

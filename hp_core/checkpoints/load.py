@@ -1,25 +1,51 @@
 """Opening a model by name, path or URL."""
 
 import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
 
 from hp_core.assets import ASSETS
-from hp_core.checkpoints import native
 from hp_core.checkpoints.checkpoint import Checkpoint
+from hp_core.checkpoints.contents import Contents
+from hp_core.checkpoints.formats import contents_of
+from hp_core.checkpoints.official import FactorOrder, ReadOptions
+from hp_core.checkpoints.refusals import blaming
 from hp_core.models.generator import Generator
+from hp_core.steps.locations import shown
 from hp_core.steps.source import local_copy
+
+T = TypeVar("T")
+Model = str | os.PathLike[str]
 
 BUILT_IN = {"digits": ASSETS / "digits-stylegan2.safetensors"}
 
 
-def locate(model: str | os.PathLike[str]) -> str:
-    return str(BUILT_IN.get(str(model), model))
+def locate(model: Model) -> str:
+    return str(BUILT_IN.get(os.fspath(model), os.fspath(model)))
 
 
-def load_checkpoint(model: str | os.PathLike[str]) -> Checkpoint:
-    """The averaged generator in a model file, with its discriminator if it has one."""
-    return native.read(local_copy(locate(model)))
+def load(model: Model, *, factor_order: FactorOrder | None = None, rank: int | None = None) -> Generator:
+    """The averaged generator in a model file of any supported format, frozen and in eval mode.
+
+    The options say what a HouseholderGAN file may not: the order of its projectors' factors, and their rank.
+    """
+    path = local_copy(locate(model))
+    return open_model(path, shown(os.fspath(model)), ReadOptions.of(factor_order, rank), Contents.build_generator)
 
 
-def load(model: str | os.PathLike[str]) -> Generator:
-    """The averaged generator in a model file, frozen and in eval mode."""
-    return load_checkpoint(model).generator
+def load_checkpoint(model: Model, *, factor_order: FactorOrder | None = None, rank: int | None = None) -> Checkpoint:
+    """As `load`, with the discriminator and the training settings if the file has them."""
+    path = local_copy(locate(model))
+    return open_model(path, shown(os.fspath(model)), ReadOptions.of(factor_order, rank), Contents.build)
+
+
+def open_model(path: Path, origin: str, options: ReadOptions, use: Callable[[Contents], T]) -> T:
+    """What `use` makes of the file. Errors, and warnings of what had to be assumed, call it `origin`."""
+    with blaming(origin, path):
+        contents = contents_of(path, options)
+        result = use(contents)
+    for note in contents.notes:
+        warnings.warn(f"{origin}: {note}", stacklevel=3)
+    return result

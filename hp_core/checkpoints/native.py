@@ -1,8 +1,12 @@
 """Our own model file."""
 
 from pathlib import Path
+from typing import Any
 
 from hp_core.checkpoints.checkpoint import Checkpoint, Outline
+from hp_core.checkpoints.contents import Contents
+from hp_core.checkpoints.limits import check_header
+from hp_core.checkpoints.refusals import blaming
 from hp_core.steps.tensor_file import TensorFormat, under
 
 FORMAT = TensorFormat("model", 1)
@@ -16,6 +20,15 @@ def write(checkpoint: Checkpoint, path: Path) -> None:
 
 
 def read(path: Path) -> Checkpoint:
+    with blaming(str(path), path):
+        return contents_of(path).build()
+
+
+def contents_of(path: Path) -> Contents:
     header, tensors = FORMAT.read(path)
-    outline = Outline.from_json(header, str(path))
-    return Checkpoint.assemble(outline, under("generator.", tensors), under("discriminator.", tensors), str(path))
+    return Contents(outline_of(header), under("generator.", tensors), under("discriminator.", tensors))
+
+
+def outline_of(header: dict[str, Any]) -> Outline:
+    check_header(header)
+    return Outline.from_json(header, "Its header is not valid")

@@ -9,12 +9,17 @@ import torch
 
 from hp_core.checkpoints import native
 from hp_core.checkpoints.checkpoint import Checkpoint, Outline
-from hp_core.checkpoints.load import load_checkpoint, locate
+from hp_core.checkpoints.contents import Contents
+from hp_core.checkpoints.formats import contents_of
+from hp_core.checkpoints.load import load, locate, open_model
+from hp_core.checkpoints.official import FactorOrder, ReadOptions
+from hp_core.checkpoints.refusals import blaming
 from hp_core.models.generator import Generator
 from hp_core.nn.device import device_of
 from hp_core.steps.job import Job
+from hp_core.steps.locations import file_name, scheme, shown
 from hp_core.steps.runtime import Runtime
-from hp_core.steps.source import Source
+from hp_core.steps.source import Source, local_copy
 from hp_core.steps.step import Stage, Step
 
 MODEL_FILE = "model.safetensors"
@@ -41,7 +46,7 @@ class ModelStep(Step):
 
 @lru_cache(maxsize=2)
 def _warm(folder: Path, device: torch.device) -> Generator:
-    return native.read(folder / MODEL_FILE).generator.to(device)
+    return load(folder / MODEL_FILE).to(device)
 
 
 class ImportModel(ModelStep):
@@ -52,6 +57,7 @@ class ImportModel(ModelStep):
 
     source: Source
     found: Outline
+    options: ReadOptions = ReadOptions()
 
     @property
     def outline(self) -> Outline:
@@ -59,11 +65,18 @@ class ImportModel(ModelStep):
 
     @property
     def title(self) -> str:
-        return f"import {Path(self.source.location).name}"
+        return f"import {file_name(self.source.location)}"
 
     def run(self, job: Job) -> None:
-        native.write(load_checkpoint(self.source.path()), job.out / MODEL_FILE)
+        path = self.source.path()
+        with blaming(self.source.name, path):
+            checkpoint = contents_of(path, self.options).build()
+        native.write(checkpoint, job.out / MODEL_FILE)
 
 
-def import_model(model: str) -> ImportModel:
-    return ImportModel(source=Source.of(locate(model)), found=load_checkpoint(model).outline)
+def import_model(model: str, *, factor_order: FactorOrder | None = None, rank: int | None = None) -> ImportModel:
+    """The file is checked and any warnings are given now. Its weights are copied only if the step has to run."""
+    source, options = Source.of(locate(model)), ReadOptions.of(factor_order, rank)
+    path = source.path() if scheme(source.location) else local_copy(source.location)  # no second download or digest
+    found = open_model(path, shown(model), options, Contents.checked_outline)
+    return ImportModel(source=source, found=found, options=options)
