@@ -16,6 +16,7 @@ from hp_core.nn.mapping import MappingSpec
 
 PROJECTOR_LAYERS = (0, 4, 8, 12)
 FIRST_CUTOFF, FIRST_STOPBAND, LAST_STOPBAND_RATIO = 2.0, 2**2.1, 2**0.3
+PAPER_DEPTH, PAPER_MARGIN = 14, 10
 CRITICAL_LAYERS = 2
 """How many layers before the image are sampled at twice their cutoff and no more."""
 TAPS_PER_PIXEL = 6
@@ -58,8 +59,8 @@ class StyleGAN3Spec(GeneratorSpec):
         radial: bool = False,
         channel_base: int = 32768,
         channel_max: int = 512,
-        depth: int = 14,
-        margin: int = 10,
+        depth: int = PAPER_DEPTH,
+        margin: int = PAPER_MARGIN,
         clamp: float | None = 256,
         channels: int = 3,
         **fields: Any,

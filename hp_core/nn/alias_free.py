@@ -100,7 +100,9 @@ class AliasFreeConv(nn.Module):
         spec, styles = self.spec, normalise(self.affine(w).to(w.dtype))
         x = x[:, :, self.rows.kept, self.columns.kept]
         x = (x * per_channel(styles * self.magnitude_ema.rsqrt(), x)).contiguous(memory_format=torch.channels_last)
-        x = F.conv2d(x, self.weight, padding=(self.rows.margin, self.columns.margin))
+        # Dilation leaves a 1x1 kernel as it is, but makes torch choose oneDNN on one thread, which is twice as fast.
+        dilation = 2 if spec.conv_kernel == 1 and x.is_cpu and x.dtype == torch.float32 else 1
+        x = F.conv2d(x, self.weight, padding=(self.rows.margin, self.columns.margin), dilation=dilation)
         up_filter, down_filter = (
             w.new_ones(1) if taps is None else taps for taps in (self.up_filter, self.down_filter)
         )

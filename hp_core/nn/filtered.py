@@ -18,7 +18,7 @@ from hp_core.nn.equalised import SLOPE, activate_
 from hp_core.nn.linear_map import linear_map
 from hp_core.nn.resample import Padding
 
-CPU_TILE, ACCELERATOR_TILE = 2**20, 2**27
+CPU_TILE, ACCELERATOR_TILE = 2**21, 2**27
 """Upsampled values in a tile: what a cache holds, and enough to hide the cost of launching a kernel."""
 LANES = 16
 """Channels that a vector instruction takes at once."""

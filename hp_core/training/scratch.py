@@ -71,11 +71,14 @@ class NewStyleGAN(StyleGANSpec, Trainable):
     @abstractmethod
     def network(self, data: Dataset, capacity: Capacity, c_dim: int) -> GeneratorSpec: ...
 
+    def preset_for(self, data: Dataset) -> str:
+        return self.preset or ("small" if data.size[0] <= 64 else "standard")
+
     def step(self, data: Dataset) -> Train:
         if self.conditional and not data.classes:
             raise UserError("A conditional model needs labels, and the data has none. Put each class in a subfolder.")
         c_dim = data.classes if self.conditional else 0
-        capacity = preset_capacity(self.preset or ("small" if data.size[0] <= 64 else "standard"), data.size[0])
+        capacity = preset_capacity(self.preset_for(data), data.size[0])
         capacity = capacity.replace(**self.model_dump(include=set(Capacity.model_fields), exclude_none=True))
         return Train(
             data=data,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from copy import deepcopy
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -12,9 +13,11 @@ from torch.nn import functional as F
 from hp_core.checkpoints import native
 from hp_core.checkpoints.checkpoint import Checkpoint, TrainedWith
 from hp_core.checkpoints.step import MODEL_FILE
+from hp_core.nn.resample import Taps, upfirdn
 from hp_core.training import losses
 from hp_core.training.augment import Augment, AugmentSpec
 from hp_core.training.examples import Examples
+from hp_core.training.magnitudes import tracking_magnitudes
 from hp_core.training.recipe import LoopSpec, Losses, Phase, Recipe, adam
 
 Reals = tuple[Tensor, Tensor]
@@ -22,24 +25,55 @@ Reals = tuple[Tensor, Tensor]
 
 PATH_LENGTH_RATE = 0.01
 W_AVG_SAMPLES = 10_000
+BLUR_STEPS, BLUR_SHARE = 6250, 0.1
+
+
+class Tuning(NamedTuple):
+    """The settings whose defaults depend on the architecture."""
+
+    lr: float = 0.002
+    d_lr_ratio: float = 1.0
+    path_weight: float = 2.0
+    mixing: float = 0.9
+
+
+TUNINGS = {"stylegan3": Tuning(lr=0.0025, d_lr_ratio=0.8, path_weight=0.0, mixing=0.0)}
+"""For the architectures that depart from StyleGAN2's."""
 
 
 class StyleGANSpec(LoopSpec):
-    """The defaults are those with which the Householder paper fine-tunes StyleGAN2."""
+    """The defaults are those with which the Householder paper fine-tunes. An absent `Tuning` is the architecture's."""
 
-    lr: PositiveFloat = 0.002
+    lr: PositiveFloat | None = None
+    d_lr_ratio: PositiveFloat | None = None
+    """The discriminator's learning rate over `lr`."""
     r1_gamma: NonNegativeFloat | None = None
     """If absent: the checkpoint's own value, else 10. From scratch, 0.0002 x pixels / batch."""
     r1_interval: PositiveInt = 16
-    path_weight: NonNegativeFloat = 2.0
+    path_weight: NonNegativeFloat | None = None
     path_interval: PositiveInt = 4
-    mixing: float = Field(default=0.9, ge=0, le=1)
+    mixing: float | None = Field(default=None, ge=0, le=1)
     ema_kimg: PositiveFloat = 10.0
     """The average's half-life in thousands of images."""
     ema_ramp: PositiveFloat = 0.05
     """The half-life is at most this share of the images seen, so a short run's average forgets its start."""
     augment: AugmentSpec | None = AugmentSpec()
     mirror: bool = False
+    blur_sigma: NonNegativeFloat = 0.0
+    """The blur, in pixels, of all that the discriminator sees at the first step. It falls linearly to nothing."""
+    blur_steps: PositiveInt | None = None
+    """If absent: the StyleGAN3 paper's 6,250 (200,000 images at batch 32), but at most a tenth of the run."""
+
+    def tuning(self, architecture: str) -> Tuning:
+        chosen = self.model_dump(include=set(Tuning._fields), exclude_none=True)
+        return TUNINGS.get(architecture, Tuning())._replace(**chosen)
+
+    def blur_at(self, step: int) -> Taps:
+        """The blur's filter along one axis, which halves at `sigma` pixels from its centre."""
+        fade = self.blur_steps or max(1, min(BLUR_STEPS, BLUR_SHARE * self.steps))
+        sigma = self.blur_sigma * max(0, 1 - step / fade)
+        radius = int(3 * sigma)
+        return tuple(0.5 ** ((offset / sigma) ** 2) for offset in range(-radius, radius + 1)) if radius else ()
 
 
 class StyleGANRecipe(Recipe[Reals]):
@@ -50,6 +84,8 @@ class StyleGANRecipe(Recipe[Reals]):
         assert start.discriminator is not None and start.trained_with.r1_gamma is not None
         self.spec, self.examples, self.gamma = spec, examples, start.trained_with.r1_gamma
         self.G, self.D = start.generator, start.discriminator
+        self.tuning, self.blur = spec.tuning(self.G.spec.architecture), spec.blur_at(0)
+        lr, d_lr_ratio, path_weight, _ = self.tuning
         self.G_ema = deepcopy(self.G).eval()
         self.augment = Augment(spec.augment, min(start.trained_with.augment_p, 1.0)) if spec.augment else None
         self.register_buffer("mean_path_length", torch.zeros([]))
@@ -57,11 +93,11 @@ class StyleGANRecipe(Recipe[Reals]):
         self.to(examples.device)
         self.pixels = self.G.spec.pixels
         self.optimisers = {
-            "G": _lazy_adam(self.G, spec.lr, spec.path_interval if spec.path_weight else None),
-            "D": _lazy_adam(self.D, spec.lr, spec.r1_interval if self.gamma else None),
+            "G": _lazy_adam(self.G, lr, spec.path_interval if path_weight else None),
+            "D": _lazy_adam(self.D, lr * d_lr_ratio, spec.r1_interval if self.gamma else None),
         }
         self.phases = [Phase(("G",), self.generator_loss)]
-        if spec.path_weight:
+        if path_weight:
             self.phases.append(Phase(("G",), self.path_length_loss, spec.path_interval))
         self.phases.append(Phase(("D",), self.discriminator_loss))
         if self.gamma:
@@ -75,12 +111,14 @@ class StyleGANRecipe(Recipe[Reals]):
         ws, _ = self._latents(max(1, len(reals[0]) // 2))
         lengths = losses.path_lengths(self.G.synthesis(ws, "random"), ws)
         self.mean_path_length.lerp_(lengths.detach().mean(), PATH_LENGTH_RATE)
-        return {"path length": self.spec.path_weight * (lengths - self.mean_path_length).square().mean()}
+        return {"path length": self.tuning.path_weight * (lengths - self.mean_path_length).square().mean()}
 
     def discriminator_loss(self, reals: Reals) -> Losses:
         images, labels = reals
         ws, c = self._latents(len(images))
-        on_fakes = self._judge(self.G.synthesis(ws, "random"), c)
+        with tracking_magnitudes(self.G):
+            fakes = self.G.synthesis(ws, "random")
+        on_fakes = self._judge(fakes, c)
         on_reals = self._judge(images, self._one_hot(labels))
         if self.augment:
             self.augment.observe(on_reals)
@@ -94,6 +132,7 @@ class StyleGANRecipe(Recipe[Reals]):
         return self.examples.at(positions)
 
     def schedule(self, step: int) -> dict[str, Tensor]:
+        self.blur = self.spec.blur_at(step)
         if self.augment is None:
             return {}
         self.augment.adjust(step)
@@ -116,9 +155,9 @@ class StyleGANRecipe(Recipe[Reals]):
         """ws, each switching to a second w after a random layer with probability `mixing`, and their labels."""
         z, c = self._noise_and_labels(count)
         ws = self.G.mapping(z, c)
-        if self.spec.mixing:
+        if self.tuning.mixing:
             switch = torch.randint(1, self.G.num_ws, [count, 1, 1], device=z.device)
-            mixed = torch.rand(count, 1, 1, device=z.device) < self.spec.mixing
+            mixed = torch.rand(count, 1, 1, device=z.device) < self.tuning.mixing
             later = torch.arange(self.G.num_ws, device=z.device)[:, None] >= switch
             ws = torch.where(mixed & later, self.G.mapping(torch.randn_like(z), c), ws)
         return ws, c
@@ -131,6 +170,9 @@ class StyleGANRecipe(Recipe[Reals]):
         return F.one_hot(labels, self.G.c_dim) if self.G.c_dim else None
 
     def _judge(self, images: Tensor, c: Tensor | None) -> Tensor:
+        if self.blur:
+            radius = len(self.blur) // 2
+            images = upfirdn(images, self.blur, (radius, radius, radius, radius))
         return self.D(self.augment(images) if self.augment else images, c)
 
 
