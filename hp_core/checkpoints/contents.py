@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from hp_core.checkpoints.checkpoint import Checkpoint, Outline, check_shapes, fill
-from hp_core.checkpoints.limits import MAX_LAYERS, Unfilled, check_generator, within
+from hp_core.checkpoints.limits import Unfilled, check_spec
 from hp_core.errors import UserError
 from hp_core.householder import HouseholderProjector
 from hp_core.models.generator import Generator
@@ -68,7 +68,7 @@ class Contents:
 
     def _unfilled_generator(self) -> Generator:
         spec = self.outline.generator
-        check_generator(spec)
+        check_spec(spec)
         noise = 0 if self.complete else spec.pixels
         with Unfilled(noise + _count(self.generator), "generator"):
             G = spec.build()
@@ -81,7 +81,7 @@ class Contents:
         spec, generator = self.outline.discriminator, self.outline.generator
         if spec is None:
             return None
-        within(spec.mapping.layers, MAX_LAYERS, "mapping layers")
+        check_spec(spec)
         size = tuple(side << len(spec.widths) - 1 for side in spec.base)
         if (size, spec.channels) != (generator.size, generator.channels) or spec.c_dim not in (0, generator.c_dim):
             raise UserError("Its discriminator is for other images or labels than its generator. Make the file again.")

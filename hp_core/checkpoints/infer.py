@@ -17,6 +17,8 @@ from hp_core.nn.resample import Taps
 T = TypeVar("T")
 Tensors = dict[str, Tensor]
 
+USUAL_TAPS: Taps = (1, 3, 3, 1)
+
 
 def run_of(present: Callable[[int], bool]) -> int:
     """How many of 0, 1, 2, … are present before the first gap."""
@@ -42,6 +44,12 @@ def taps_of(kernel: Tensor) -> Taps:
     if not (separable and len(line) > 1 and abs(line.sum() - 1) < 1e-5):
         raise Unsupported("a resampling filter that is not the normalised square of one row of taps")
     return tuple(float(f"{tap:.6g}") for tap in line / line[line != 0].abs().min())
+
+
+def stored_filter(taps: Taps) -> Tensor:
+    """The inverse: a square, or in NVIDIA's code one row from eight taps up."""
+    line = torch.tensor(taps, dtype=torch.float32) / sum(taps)
+    return line if len(taps) >= 8 else line.outer(line)
 
 
 def latents(tensors: Mapping[str, Tensor], w_dim: int, lr_multiplier: float) -> dict[str, Any]:

@@ -9,14 +9,16 @@ from torch.overrides import TorchFunctionMode
 
 from hp_core.errors import UserError
 from hp_core.models.generator import GeneratorSpec
+from hp_core.models.stylegan2 import StyleGAN2Spec
 from hp_core.models.stylegan3 import StyleGAN3Spec
+from hp_core.nn.discriminator import DiscriminatorSpec
 
 MAX_SIDE = 4096
 """Pixels in an image's height or width."""
 MAX_LAYERS = 64
-"""Layers in a mapping network, and entries in any list of a spec."""
+"""Layers in a mapping or a synthesis network, and entries in any other list of a spec."""
 MAX_TAPS = 256
-"""In one axis of a filter. StyleGAN3 has up to 24."""
+"""In one axis of a StyleGAN3 filter, where the paper has up to 24."""
 MAX_VALUES = 2**30
 """Numbers in one network. StyleGAN2 has 3e7 at 1024 px."""
 MAX_OPERATIONS = 1_000_000
@@ -38,10 +40,16 @@ def check_header(value: Any) -> None:
             check_header(item)
 
 
-def check_generator(spec: GeneratorSpec) -> None:
-    """The sizes that cost time or memory without a tensor to show for them."""
-    within(max(spec.size), MAX_SIDE, "pixels in an image's side")
+def check_spec(spec: GeneratorSpec | DiscriminatorSpec) -> None:
+    """The settings that no tensor's shape would contradict, and that cost time or memory or cannot run."""
     within(spec.mapping.layers, MAX_LAYERS, "mapping layers")
+    if isinstance(spec, GeneratorSpec):
+        within(max(spec.size), MAX_SIDE, "pixels in an image's side")
+        labels = (spec.mapping.embedding or spec.w_dim) if spec.c_dim else 0
+        if not spec.mapping.layers and spec.z_dim + labels != spec.w_dim:
+            raise UserError("Its mapping network has no layers, yet z and w differ in width. Make the file again.")
+    if isinstance(spec, StyleGAN2Spec | DiscriminatorSpec) and (len(spec.taps) < 2 or sum(spec.taps) <= 0):
+        raise UserError(f"Its resampling filter {spec.taps} needs two taps and a positive sum. Make the file again.")
     if isinstance(spec, StyleGAN3Spec):
         within(len(spec.layers), MAX_LAYERS, "layers")
         for layer in spec.layers:

@@ -7,9 +7,6 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from hp_core.checkpoints import infer, official
 from hp_core.checkpoints.checkpoint import Outline, TrainedWith
 from hp_core.checkpoints.contents import Contents
@@ -80,7 +77,7 @@ class Network:
             kernel = self.tensors.pop(f"{path}.{FILTER}", None)
             if kernel is not None and (state.get("up"), state.get("down", 1)) != (1, 1):
                 used.append(infer.taps_of(kernel))
-        return infer.uniform(used, "resampling filter", (1, 3, 3, 1))
+        return infer.uniform(used, "resampling filter", infer.USUAL_TAPS)
 
     def take_projector(self, path: str) -> OfficialProjector:
         state = self.modules[path]
@@ -124,12 +121,6 @@ def read(data: Any, options: ReadOptions) -> Contents:
     outline = Outline(generator=spec, projectors=shapes, discriminator=discriminator, trained_with=trained_with)
     complete = noisy and G.modules["mapping"]["w_avg_beta"] is not None
     return Contents(outline, G.tensors | reflectors, critic, tuple(notes), complete)
-
-
-def stored_filter(taps: Taps) -> Tensor:
-    """As NVIDIA's layers keep it: a square, or one row from eight taps up."""
-    line = torch.tensor(taps, dtype=torch.float32) / sum(taps)
-    return line if len(taps) >= 8 else line.outer(line)
 
 
 def _generator(data: dict[str, Any]) -> Any:

@@ -10,7 +10,8 @@ from torch import Tensor
 from hp_core.checkpoints import native
 from hp_core.checkpoints.checkpoint import Outline
 from hp_core.checkpoints.contents import W_AVG, Contents
-from hp_core.checkpoints.nvidia import FILTER, stored_filter
+from hp_core.checkpoints.infer import USUAL_TAPS, stored_filter
+from hp_core.checkpoints.nvidia import FILTER
 from hp_core.checkpoints.pickled import Items
 from hp_core.errors import UserError
 from hp_core.models.generator import Generator, GeneratorSpec
@@ -80,7 +81,10 @@ def constructor_arguments(spec: GeneratorSpec) -> dict[str, Any] | None:
 def _filters(spec: GeneratorSpec) -> dict[str, Tensor]:
     if not isinstance(spec, StyleGAN2Spec):
         return {}
-    return {f"synthesis.{owner}.{FILTER}": stored_filter(spec.taps) for owner in (*spec.blocks, *spec.style_layers)}
+    return {
+        f"synthesis.{owner}.{FILTER}": stored_filter(USUAL_TAPS if owner.endswith(".conv1") else spec.taps)
+        for owner in (*spec.blocks, *spec.style_layers)
+    }
 
 
 def _stylegan2(spec: StyleGAN2Spec) -> dict[str, Any] | None:

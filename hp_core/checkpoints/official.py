@@ -79,7 +79,7 @@ def convert(
             f"It does not record its projectors' rank, so {DEFAULT_RANK} is assumed. To state the rank, convert it "
             "first: hp export OLD --rank N --format hp --out NEW.safetensors."
         )
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for layer, projector in found.items():
         u, v = projector.reflectors(options.factor_order or orders[0])
         parts = {"u": u, "v": v, "scales": torch.full([ranks[layer]], projector.gain)}

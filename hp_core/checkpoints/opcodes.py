@@ -12,6 +12,7 @@ from typing import Any
 from hp_core.errors import UserError
 
 PERSISTENT_ID = "persistent id"
+LONGEST_NAME = 256
 
 _LITERALS = {
     *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "FLOAT", "BINFLOAT", "NONE"),
@@ -48,7 +49,7 @@ class Cursor:
         return self.data[start : self.position] if size > 8 else self.data[start : self.position].tobytes()
 
     def readline(self) -> bytes:
-        line = b"".join(self.data[self.position : self.position + 256].tobytes().partition(b"\n")[:2])
+        line = b"".join(self.data[self.position : self.position + LONGEST_NAME].tobytes().partition(b"\n")[:2])
         self.position += len(line)
         return line
 
@@ -124,6 +125,6 @@ def _set_items(target: Any, items: list[Any]) -> None:
     if isinstance(target, Call):
         target.items = target = target.items or {}
     for key, value in zip(items[::2], items[1::2], strict=True):
-        if not isinstance(key, str | int | float | None):
-            raise TypeError("a key is neither text nor a number")
+        if not isinstance(key, str | int | float | None) or len(str(key)) > LONGEST_NAME:
+            raise TypeError("a key is neither a name nor a number")
         target[str(key)] = value

@@ -146,7 +146,8 @@ class _Reader:
         self.spend()
         match value:
             case Call(name, args, state, items):
-                return self.make(ALLOWED[name], *self.resolve([args, state, items], storages), storages)
+                args, state, items = self.resolve([args, state, items], storages)
+                return self.make(ALLOWED[name], args, state, items, storages)
             case dict():
                 return {key: self.resolve(item, storages) for key, item in value.items()}
             case list():

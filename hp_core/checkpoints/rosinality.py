@@ -35,7 +35,8 @@ class Names(NamedTuple):
 
 
 def generator_names(levels: int, mapping_layers: int) -> Names:
-    links, filters = [Link("synthesis.b4.const", "input.input", (0,))], {}
+    links = [Link("synthesis.b4.const", "input.input", (0,))]
+    filters: dict[str, float] = {}
     for index in range(mapping_layers):
         links += _dense(f"mapping.fc{index}", f"style.{index + 1}")
     for index in range(2 * levels - 1):
@@ -54,7 +55,8 @@ def generator_names(levels: int, mapping_layers: int) -> Names:
 
 
 def discriminator_names(levels: int) -> Names:
-    links, filters = [*_conv(f"b{2 << levels}.fromrgb", "convs.0", 0), *_conv("b4.conv", "final_conv", 0)], {}
+    filters: dict[str, float] = {}
+    links = [*_conv(f"b{2 << levels}.fromrgb", "convs.0", 0), *_conv("b4.conv", "final_conv", 0)]
     links += [*_dense("b4.fc", "final_linear.0"), *_dense("b4.out", "final_linear.1")]
     for index in range(1, levels):
         ours, theirs = f"b{4 << levels - index}", f"convs.{index}"
@@ -122,7 +124,7 @@ def _renamed(state: Mapping[str, Tensor], names: Names) -> tuple[Tensors, Taps]:
     rest = dict(state)
     filters = [infer.taps_of(rest.pop(name) / total) for name, total in names.filters.items() if name in rest]
     tensors = {link.ours: rest.pop(link.theirs).squeeze(link.axes) for link in names.links if link.theirs in rest}
-    return tensors | rest, infer.uniform(filters, "resampling filter", (1, 3, 3, 1))
+    return tensors | rest, infer.uniform(filters, "resampling filter", infer.USUAL_TAPS)
 
 
 def _mapping_notes(tensors: Mapping[str, Tensor]) -> list[str]:

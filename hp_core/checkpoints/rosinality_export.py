@@ -7,8 +7,7 @@ import torch
 from torch import nn
 
 from hp_core.checkpoints.checkpoint import Checkpoint
-from hp_core.checkpoints.infer import Tensors
-from hp_core.checkpoints.nvidia import stored_filter
+from hp_core.checkpoints.infer import Tensors, stored_filter
 from hp_core.checkpoints.rosinality import DEVIATION_GROUP, LR_MULTIPLIER, Names, discriminator_names, generator_names
 from hp_core.errors import UserError
 from hp_core.models.generator import Generator

@@ -11,6 +11,8 @@ from hp_core.checkpoints import infer
 from hp_core.checkpoints.checkpoint import Outline
 from hp_core.checkpoints.contents import Contents
 from hp_core.checkpoints.infer import Tensors
+from hp_core.checkpoints.limits import MAX_VALUES, within
+from hp_core.checkpoints.opcodes import LONGEST_NAME
 from hp_core.checkpoints.pickled import TensorFlowNetwork
 from hp_core.checkpoints.refusals import Unsupported, other_model, require
 from hp_core.nn.discriminator import DiscriminatorSpec
@@ -114,25 +116,22 @@ def _settings(network: TensorFlowNetwork, architecture: str) -> Mapping[str, Any
 
 
 def _taps(settings: Mapping[str, Any]) -> Taps:
-    given = settings.get("resample_kernel", [1, 3, 3, 1])
+    given = settings.get("resample_kernel", infer.USUAL_TAPS)
     kernel = torch.as_tensor([1, 1] if given is None else given, dtype=torch.float64)
     return infer.taps_of(kernel / kernel.sum())
 
 
 def _variables(network: TensorFlowNetwork) -> dict[str, Any]:
-    variables = dict(network.state["variables"])
+    variables = {name[:LONGEST_NAME]: value for name, value in network.state["variables"]}
     for scope, component in network.state.get("components", {}).items():
         variables |= {f"{scope}/{name}": value for name, value in _variables(component).items()}
     return variables
 
 
 def _renamed(variables: Mapping[str, Any]) -> Tensors:
-    tensors = {}
-    for theirs, value in variables.items():
-        if theirs != "lod":
-            name = _name(theirs)
-            tensors[name] = _laid_out(name, torch.as_tensor(value))
-    return tensors
+    tensors = {_name(theirs): torch.as_tensor(value) for theirs, value in variables.items() if theirs != "lod"}
+    within(sum(tensor.numel() for tensor in tensors.values()), MAX_VALUES, "numbers in one network")
+    return {name: _laid_out(name, tensor) for name, tensor in tensors.items()}
 
 
 def _name(theirs: str) -> str:
