@@ -1,36 +1,21 @@
 """Prepared datasets: shards of fixed-size uint8 pixels in the store, which training and metrics read at random."""
 
-from typing import ClassVar
-
 import numpy as np
-from PIL import Image
+from pydantic import Field
 
-from hp_core.data.images import open_images
+from hp_core.data.fitting import Crop, Fit, Resize
+from hp_core.data.images import Location, open_origin, origin_of
+from hp_core.data.limits import MAX_PREPARED_BYTES
+from hp_core.data.prepare import Prepare, Selection, content_digest, labels_at
+from hp_core.data.stored import Images
+from hp_core.data.survey import chosen, survey
+from hp_core.errors import UserError
 from hp_core.spec import Spec
-from hp_core.steps.job import Job
-from hp_core.steps.shards import Shard, rows, spans
-from hp_core.steps.step import Stage
+from hp_core.steps.job import Job, Progress, silent
+from hp_core.steps.shards import rows, spans
 
-NO_LABEL = -1
-
-
-class Prepare(Shard):
-    """Writes `images.npy` (uint8 [N, H, W, C]) and `labels.npy` (int64 [N], -1 for none)."""
-
-    kind: ClassVar[str] = "prepare"
-    stage: ClassVar[Stage] = "prepare"
-
-    location: str
-    size: tuple[int, int]
-
-    def run(self, job: Job) -> None:
-        images = open_images(self.location)
-        items = [images[i] for i in range(self.start, self.stop)]
-        resized = [
-            Image.fromarray(image[..., 0]).resize(self.size[::-1], Image.Resampling.LANCZOS) for image, _ in items
-        ]
-        np.save(job.out / "images.npy", np.stack(resized)[..., None])
-        np.save(job.out / "labels.npy", np.array([label for _, label in items]))
+SHARD_IMAGES = 4096
+SHARD_BYTES = 2**28
 
 
 class Pixels:
@@ -58,11 +43,11 @@ class Dataset(Spec):
     channels: int
     classes: int
     """One more than the largest label; 0 if the images have none."""
-
-    @property
-    def protocol(self) -> str:
-        """The images' content and how they were brought to size, for the `protocol` of a result."""
-        return f"data=digits;size={self.size[0]}x{self.size[1]}"
+    protocol: str
+    """The images' content and how they were brought to size, for the `protocol` of a result."""
+    class_names: tuple[str, ...] = Field(default=(), exclude=True)
+    notes: tuple[str, ...] = Field(default=(), exclude=True)
+    """What was left out or chosen on the user's behalf."""
 
     def labels(self, job: Job) -> np.ndarray:
         return np.concatenate(list(rows(job, self.shards, "labels", self.count)))
@@ -71,8 +56,74 @@ class Dataset(Spec):
         return Pixels(list(rows(job, self.shards, "images", self.count)), self.labels(job))
 
 
-def dataset(location: str, size: tuple[int, int] | None = None, channels: int | None = None) -> Dataset:
-    """The dataset at `location`, at its own size and channels unless they are given."""
-    count, size = len(open_images(location)), size or (32, 32)
-    shards = tuple(Prepare(location=location, size=size, start=a, stop=b) for a, b in spans(count, 10_000))
-    return Dataset(shards=shards, count=count, size=size, channels=1, classes=10)
+def dataset(
+    location: Location,
+    size: tuple[int, int] | None = None,
+    channels: int | None = None,
+    *,
+    limit: int | None = None,
+    crop: Crop = "centre",
+    resize: Resize = "lanczos",
+    labels: Location | None = None,
+    column: str | None = None,
+    progress: Progress = silent,
+) -> Dataset:
+    """The dataset at `location`, at its own size and channels unless they are given.
+
+    `limit` keeps that many images, spread evenly. `labels` is a label table, and `column` picks its column.
+    The first call reads every chosen image's bytes, and reports to `progress`.
+    """
+    if limit is not None and limit < 1:
+        raise UserError(f"A dataset's limit must be at least 1; got {limit}.")
+    options = {"size": size or (1, 1), "channels": 1 if channels is None else channels, "crop": crop, "resize": resize}
+    asked = Fit.parse(options, "Preparing images")
+    origin = origin_of(location, labels, column, size)
+    images = open_origin(origin)
+    count = min(len(images), limit or len(images))
+    _refuse_excess(count, asked)
+
+    indices, found = chosen(len(images), count, 0, count), survey(images, count, progress)
+    sizes = found["shape"][:, :2]
+    options.update(size=size or _own_size(images, indices, sizes), channels=channels or int(found["shape"][:, 2].max()))
+    untouched = bool((sizes == options["size"]).all())
+    if untouched:  # the choice of crop and filter then changes no pixel, so it must change no key
+        del options["crop"], options["resize"]
+    fit = Fit.parse(options, "Preparing images")
+    _refuse_excess(count, fit)
+
+    digests, values = found["digest"], labels_at(images, indices)
+    digest = content_digest(digests.tobytes(), values)
+    selection = Selection(origin=origin, total=len(images), count=count, stamp=images.stamp, digest=digest)
+    shards = [
+        Prepare(
+            start=a, stop=b, content=content_digest(digests[a:b].tobytes(), values[a:b]), fit=fit, selection=selection
+        )
+        for a, b in spans(count, min(SHARD_IMAGES, SHARD_BYTES / fit.image_bytes))
+    ]
+    method = "crop=none;resize=none" if untouched else f"crop={fit.crop};resize={fit.resize}"
+    return Dataset(
+        shards=tuple(shards),
+        count=count,
+        size=fit.size,
+        channels=fit.channels,
+        classes=images.labels.classes if images.labels else 0,
+        protocol=f"data={digest[:12]};size={fit.size[0]}x{fit.size[1]};channels={fit.channels};{method}",
+        class_names=images.labels.names if images.labels else (),
+        notes=tuple(images.notes),
+    )
+
+
+def _own_size(images: Images, indices: np.ndarray, sizes: np.ndarray) -> tuple[int, int]:
+    other = int((sizes != sizes[0]).any(axis=1).argmax())
+    if other:
+        first, second = (f"{images.name(indices[i])} is {sizes[i, 0]}x{sizes[i, 1]}" for i in (0, other))
+        raise UserError(f"The images differ in size: {first}, and {second}. Choose one with --size.")
+    return int(sizes[0, 0]), int(sizes[0, 1])
+
+
+def _refuse_excess(count: int, fit: Fit) -> None:
+    if count * fit.image_bytes > MAX_PREPARED_BYTES:
+        raise UserError(
+            f"{count:,} images of {fit.size[0]}x{fit.size[1]} are more than the limit of "
+            f"{MAX_PREPARED_BYTES // 2**40} TiB of pixels. Choose a smaller --size."
+        )

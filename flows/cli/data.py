@@ -1,0 +1,94 @@
+"""The command that prepares datasets."""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from flows.cli import console
+from flows.cli.options import DEFAULTS, Common, Count, image_size
+from hp_core.errors import UserError
+
+if TYPE_CHECKING:
+    from hp_core.data.dataset import Dataset
+
+
+def prepare(
+    data: str,
+    /,
+    *,
+    size: str | None = None,
+    out: str | None = None,
+    crop: Literal["centre", "pad", "stretch"] = "centre",
+    resize: Literal["lanczos", "bicubic", "bilinear", "box", "nearest"] = "lanczos",
+    channels: Literal[1, 3] | None = None,
+    labels: str | None = None,
+    column: str | None = None,
+    limit: Count | None = None,
+    common: Common = DEFAULTS,
+) -> None:
+    """Decode, crop and resize a dataset into the store, where other commands find it. A stopped run resumes.
+
+    Parameters
+    ----------
+    data
+        A folder or zip of images, an LMDB, IDX files, a label table, or `digits`.
+    size
+        N or HEIGHTxWIDTH. Without it, the images must all have one size.
+    out
+        Also write the result as a zip, which any command takes as its dataset.
+    crop
+        Keep the centre, pad with black, or stretch.
+    resize
+        The resampling filter.
+    channels
+        1 for grey or 3 for RGB. Without it, grey only if every image is.
+    labels
+        A CSV file or CelebA attribute list that labels the images.
+    column
+        The table's column to use, such as Smiling.
+    limit
+        Keep this many images, spread evenly.
+    """
+    from rich.progress import Progress
+
+    from flows.cli.execute import execute
+    from hp_core.data.archive import ARCHIVE_FILE, Archive
+    from hp_core.data.dataset import dataset
+    from hp_core.steps.deliver import deliver_file, destination
+
+    runtime, path = common.runtime(), None if out is None else destination(out, suffix=".zip")
+    if path and path.exists() and path.resolve() == Path(data).expanduser().resolve():
+        raise UserError(f"--out would overwrite the dataset {data}. Choose another name.")
+    with Progress(console=console.err, transient=True, disable=not console.err.is_terminal) as bars:
+        bar = bars.add_task("read", total=1)
+        prepared = dataset(
+            data,
+            image_size(size),
+            channels,
+            limit=limit,
+            crop=crop,
+            resize=resize,
+            labels=labels,
+            column=column,
+            progress=lambda fraction: bars.update(bar, completed=fraction),
+        )
+    for note in prepared.notes:
+        console.err.print(note)
+    archive = Archive(data=prepared)
+    execute("prepare", [*prepared.shards, *([archive] if path else [])], runtime)
+    _describe(prepared)
+    if path:
+        deliver_file(archive, ARCHIVE_FILE, runtime, path)
+        console.out.print(f"Wrote {path}")
+    elif labels or column or limit or channels or (crop, resize) != ("centre", "lanczos"):
+        console.err.print("Other commands do not take these options. Add --out FILE.zip, and give them that file.")
+
+
+def _describe(data: "Dataset") -> None:
+    colour = "grey" if data.channels == 1 else "RGB"
+    classes = f"{data.classes:,} classes" if data.classes else "no labels"
+    console.out.print(f"{data.count:,} {colour} images of {data.size[0]}x{data.size[1]}, {classes}")
+    if data.class_names:
+        listing = ", ".join(f"{label}={name}" for label, name in enumerate(data.class_names))
+        console.out.print(f"Classes: {textwrap.shorten(listing, 400, placeholder=' ...')}")
+    console.out.print(f"Protocol: {data.protocol}")

@@ -1,0 +1,1 @@
+"""One module for each dataset format. Each adds a `Reader` to `READERS`."""
