@@ -1,18 +1,18 @@
 """The StyleGAN3 generator (Karras et al., "Alias-Free Generative Adversarial Networks", NeurIPS 2021)."""
 
 import math
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
-import torch
 from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from hp_core.errors import UserError
 from hp_core.models.generator import ARCHITECTURES, GeneratorSpec, Noise, State, Synthesis
 from hp_core.nn.alias_free import AliasFreeConv, LayerSpec, NormalisedToImage
 from hp_core.nn.fourier import FourierInput, FourierSpec
 from hp_core.nn.mapping import MappingSpec
+from hp_core.nn.recompute import in_parts
 
 PROJECTOR_LAYERS = (0, 4, 8, 12)
 FIRST_CUTOFF, FIRST_STOPBAND, LAST_STOPBAND_RATIO = 2.0, 2**2.1, 2**0.3
@@ -196,7 +196,5 @@ class StyleGAN3Synthesis(Synthesis):
         return (x * self.output_scale if index == self.num_ws - 1 else x,)
 
     def forward(self, ws: Tensor, noise_mode: Noise = "const") -> Tensor:
-        synthesise, count = super().forward, max(1, ACTIVATIONS_IN_A_PASS // self.activations)
-        if len(ws) <= count:
-            return synthesise(ws, noise_mode)
-        return torch.cat([checkpoint(synthesise, part, noise_mode, use_reentrant=False) for part in ws.split(count)])
+        count = max(1, ACTIVATIONS_IN_A_PASS // self.activations)
+        return in_parts(partial(super().forward, noise_mode=noise_mode), ws, count, self.parameters())

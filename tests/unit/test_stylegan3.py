@@ -6,7 +6,6 @@ import torch
 from torch.nn import functional as F
 
 from hp_core.errors import UserError
-from hp_core.models import stylegan3
 from hp_core.models.projectors import ProjectorSpec, projectors
 from hp_core.models.stylegan3 import StyleGAN3Spec
 from hp_core.nn.alias_free import AliasFreeConv
@@ -106,14 +105,6 @@ def test_derivatives_with_respect_to_w(radial):
     inputs = (ws[:1].double().requires_grad_(),)
     assert torch.autograd.gradcheck(G.double().synthesis, inputs, eps=1e-8, fast_mode=True)
     assert torch.autograd.gradgradcheck(G.synthesis, inputs, eps=1e-8, fast_mode=True)
-
-
-def test_a_batch_that_is_recomputed_in_parts_has_the_same_gradients(monkeypatch):
-    G, ws = model()
-    parameters = list(G.synthesis.requires_grad_().parameters())
-    whole = torch.autograd.grad(G.synthesis(ws).square().mean(), parameters)
-    monkeypatch.setattr(stylegan3, "ACTIVATIONS_IN_A_PASS", 1)
-    torch.testing.assert_close(torch.autograd.grad(G.synthesis(ws).square().mean(), parameters), whole)
 
 
 def test_a_projector_ignores_moves_outside_its_span():

@@ -7,13 +7,14 @@ from hp_core.checkpoints.checkpoint import Checkpoint, TrainedWith
 from hp_core.checkpoints.load import load
 from hp_core.checkpoints.step import MODEL_FILE
 from hp_core.data.dataset import Pixels, dataset
+from hp_core.models import stylegan3
 from hp_core.models.projectors import ProjectorSpec, projectors
 from hp_core.models.stylegan2 import StyleGAN2Spec
 from hp_core.models.stylegan3 import StyleGAN3Spec
 from hp_core.nn.discriminator import DiscriminatorSpec
 from hp_core.steps.job import execute, fetch
 from hp_core.steps.runner import run
-from hp_core.training import loop
+from hp_core.training import large_images, loop
 from hp_core.training.examples import Examples
 from hp_core.training.magnitudes import HALF_LIFE, tracking_magnitudes
 from hp_core.training.scratch import RECIPES
@@ -79,6 +80,29 @@ def test_the_discriminators_blur_fades():
     assert torch.equal(seen[1], point)
 
 
+@pytest.mark.parametrize(
+    ("loss", "network"),
+    [("generator_loss", "G"), ("path_length_loss", "G"), ("discriminator_loss", "D"), ("r1_loss", "D")],
+)
+def test_losses_and_gradients_are_the_same_one_image_at_a_time(loss, network, monkeypatch):
+    def descend():
+        torch.manual_seed(0)
+        three = recipe(StyleGAN3Spec.tiny(depth=3), path_weight=1, augment=None).double().requires_grad_(False)
+        three.gamma, trained, batches = 1e4, three.get_submodule(network).requires_grad_(), set()
+        for layer in (three.G.synthesis.input, three.D.b16):
+            layer.register_forward_pre_hook(lambda _, inputs: batches.add(len(inputs[0])))
+        (value,) = getattr(three, loss)((torch.randn(4, 3, 16, 16).double(), torch.zeros(4))).values()
+        return batches, value, torch.autograd.grad(value, list(trained.parameters()), materialize_grads=True)
+
+    monkeypatch.setattr("hp_core.training.magnitudes.HALF_LIFE", float("inf"))
+    _, *together = descend()
+    monkeypatch.setattr(large_images, "CPU_PIXELS", 1)
+    monkeypatch.setattr(stylegan3, "ACTIVATIONS_IN_A_PASS", 1)
+    batches, *apart = descend()
+    assert batches == {1}
+    torch.testing.assert_close(apart, together, rtol=1e-7, atol=1e-10)
+
+
 def small(name, **settings):
     spec = RECIPES[name](steps=4, batch=4, w_dim=8, channel_max=8, depth=5, margin=2, save_seconds=0, **settings)
     return spec.step(dataset("digits", (16, 16)))
@@ -105,7 +129,8 @@ def test_a_stopped_run_resumes_exactly(runtime, tmp_path, monkeypatch):
     assert (magnitudes(resumed) != 1).all()
 
 
-def test_fine_tuning_needs_no_settings(runtime):
+def test_fine_tuning_needs_no_settings(runtime, monkeypatch):
+    monkeypatch.setattr(large_images, "CPU_PIXELS", 2 * 16 * 16)
     base = small("stylegan3-t", precision="bfloat16")
     tuned = Finetune(
         model=base, data=base.data, training=StyleGANSpec(steps=2, batch=4), projector=ProjectorSpec(rank=3)
