@@ -3,6 +3,7 @@
 import csv
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
@@ -16,8 +17,8 @@ from hp_core.steps.source import local_copy
 
 LABEL_HEADINGS = ("label", "labels", "class", "category")
 _BLANKS = {"", "-", "--", "?", "na", "n/a", "nan", "null"}
-_NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+(?:[eE][+-]?[0-9]+)?")
-_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(?:[.,]0{1,2}|\.0{4,})?")  # 1.000 may be a thousand
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}[.,]000")  # one or a thousand?
 _TOP_LINES = 50
 
 
@@ -88,7 +89,7 @@ def _parse(lines: list[str], column: str | None, origin: str) -> Table:
     files, labels = [], []
     for line, cells in islice(_rows(lines, delimiter), len(above), None):
         file, label = (cells[position] if position < len(cells) else "" for position in (file_at, label_at))
-        where = f"{origin}, line {line}"
+        label, where = _plain(label), f"{origin}, line {line}"
         if not is_image_name(file):
             raise UserError(f"{where}: {file!r:.80} is not an image's file name. Mend or remove the line.")
         if label.lower() in _BLANKS or re.fullmatch(r"#[A-Z/0]+[!?]?", label):
@@ -142,20 +143,32 @@ def _label_column(headings: list[str], file_at: int, column: str | None, origin:
     return found[0]
 
 
+def _plain(label: str) -> str:
+    """Without the differences that a reader cannot see."""
+    words = unicodedata.normalize("NFKC", label).split()
+    return " ".join("".join(filter(str.isprintable, word)) for word in words)
+
+
 def _classes(labels: list[str], origin: str) -> Labels:
-    distinct = sorted(set(labels))
-    numeric = [label for label in distinct if _NUMBER.fullmatch(label)]
-    if not numeric or len(numeric) < len(distinct):
+    counts = Counter(labels)
+    words = sorted(label for label in counts if not _NUMBER.fullmatch(label))
+    if words:
+        odd = max(words, key=len)  # single letters may share a table with digits
+        if len(odd) > 1 and 2 * sum(counts[word] for word in words) < len(labels):
+            raise UserError(f"{origin} has the label {odd!r:.80} among numbers. Use names or numbers throughout.")
         spellings: dict[str, str] = {}
-        for label in distinct:
-            if len(label) > 1 and spellings.setdefault(label.casefold(), label) != label:
-                raise UserError(f"{origin} has both {spellings[label.casefold()]!r} and {label!r}. Use one spelling.")
+        for word in words:
+            if len(word) > 1 and spellings.setdefault(word.casefold(), word) != word:
+                raise UserError(f"{origin} has both {spellings[word.casefold()]!r} and {word!r}. Use one spelling.")
         return Labels.named(labels)
     numbers = {}
-    for label in distinct:
-        if not (match := _WHOLE_NUMBER.fullmatch(label)):
-            raise UserError(f"{origin} has the label {label!r}. Write each class as a name or a plain whole number.")
-        numbers[label] = int(match[1])
+    for label in counts:
+        value = float(label.replace(",", "."))
+        if not value.is_integer() or _GROUPED.fullmatch(label):
+            raise UserError(
+                f"{origin} has the label {label!r:.80}. Write each class as a name or a plain whole number."
+            )
+        numbers[label] = int(value)
     if set(numbers.values()) == {-1, 1}:  # an attribute, absent or present
         numbers = {label: max(number, 0) for label, number in numbers.items()}
     return Labels.numbered([numbers[label] for label in labels], origin)

@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib.metadata import distribution
+from os.path import isdir
 
 import numpy as np
 
@@ -26,6 +27,7 @@ def _open(place: Place) -> Images:
         row=lambda index: pixels[index].tobytes(),
         labels=Labels(labels.astype(np.int64)),
         stamp=None,
+        notes=["Read the built-in digits. For the folder of that name, write ./digits."] if isdir(BUILT_IN) else [],
     )
 
 
