@@ -120,6 +120,9 @@ class StyleGAN3Spec(GeneratorSpec):
     def default_layers(self) -> tuple[str, ...]:
         return tuple(name for index, name in enumerate(self.layer_names) if index in PROJECTOR_LAYERS)
 
+    def style_width(self, layer: str) -> int:
+        return self.layers[self.layer_names.index(layer)].in_channels
+
     def build_synthesis(self) -> "StyleGAN3Synthesis":
         return StyleGAN3Synthesis(self)
 
