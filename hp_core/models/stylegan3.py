@@ -100,8 +100,9 @@ class StyleGAN3Spec(GeneratorSpec):
 
     @classmethod
     def tiny(cls, **changes: Any) -> Self:
-        fields = {"z_dim": 12, "w_dim": 16, "channel_base": 128, "channel_max": 12, "depth": 5, "margin": 2} | changes
-        return cls.design(fields.pop("size", (16, 16)), **fields)
+        """`changes` are arguments of `design`."""
+        small = partial(cls.design, size=(16, 16), z_dim=12, w_dim=16, channel_base=128, channel_max=12)
+        return small(**{"depth": 5, "margin": 2, **changes})
 
     @property
     def size(self) -> tuple[int, int]:

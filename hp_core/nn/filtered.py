@@ -63,7 +63,7 @@ class FilteredActivation:
         """Of `x * scale + shift`, with `scale` and `shift` [N, C]. Tiles take their precision, and the result x's."""
         scale, shift = (values[..., None, None] * self.up**2 for values in (scale, shift))
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (x, scale, shift)):
-            return _Recomputed.apply(self, x, scale, shift)  # type: ignore[no-any-return]
+            return _Recomputed.apply(self, x, scale, shift)
         return self.value(x, scale, shift)
 
     def value(self, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:

@@ -31,7 +31,7 @@ def in_parts(function: Callable[[Tensor], Tensor], x: Tensor, count: int, parame
 
 def _recomputed(function: Function, inputs: Sequence[Tensor], parameters: Sequence[Tensor]) -> tuple[Tensor, ...]:
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (*inputs, *parameters)):
-        return _Recomputed.apply(function, parameters, *inputs, *parameters)  # type: ignore[no-any-return]
+        return _Recomputed.apply(function, parameters, *inputs, *parameters)
     return function(*inputs)
 
 
