@@ -30,7 +30,7 @@ def reflector_product(reflectors: Tensor, columns: int | None = None) -> Tensor:
         overlap = rows @ product if index else rows[:, :columns]
         solved = torch.linalg.solve_triangular((rows @ block) * halve_diagonal, overlap, upper=True)
         product = torch.addmm(product, block, solved, alpha=-1)
-    return product  # type: ignore[no-any-return]
+    return product
 
 
 def factor_frame(frame: Tensor) -> tuple[Tensor, Tensor]:
@@ -59,8 +59,16 @@ class HouseholderProjector(nn.Module):
     """The diagonal of S: signs, times the layer's gain. It is not trained."""
 
     def __init__(
-        self, in_features: int, out_features: int, rank: int = 10, bias: bool = True, *, full: bool = False
+        self,
+        in_features: int,
+        out_features: int,
+        rank: int = 10,
+        bias: bool = True,
+        *,
+        full: bool = False,
+        initialise: bool = True,
     ) -> None:
+        """Without `initialise` the reflectors are left empty, for the caller to fill."""
         super().__init__()
         if not 1 <= rank <= min(in_features, out_features):
             raise UserError(
@@ -72,16 +80,16 @@ class HouseholderProjector(nn.Module):
         self.v = nn.Parameter(torch.empty(in_features, in_features if full else rank))
         self.bias = nn.Parameter(torch.zeros(out_features)) if bias else None
         self.register_buffer("scales", torch.ones(rank))
-        # The singular vectors of a Gaussian matrix are uniform. A few random reflectors would stay near the identity.
-        self._start_near(torch.randn(out_features, in_features))
+        if initialise:  # a Gaussian matrix has uniform singular vectors; a few random reflectors would stay near I
+            self._start_near(torch.randn(out_features, in_features))
 
     @classmethod
     def nearest(cls, weight: Tensor, rank: int = 10, bias: Tensor | None = None, *, full: bool = False) -> Self:
         """The projector closest to `weight` [out, in] in Frobenius norm, UᵣVᵣᵀ. Its bias is `bias`, or zero."""
         if weight.ndim != 2 or not weight.isfinite().all():
             raise UserError(f"The weight must be a finite matrix; got one of shape {tuple(weight.shape)}.")
-        with torch.random.fork_rng(devices=[]):
-            projector = cls(weight.shape[1], weight.shape[0], rank, full=full).to(weight.device, weight.dtype)
+        projector = cls(weight.shape[1], weight.shape[0], rank, full=full, initialise=False)
+        projector.to(weight.device, weight.dtype)
         projector._start_near(weight)
         if bias is not None:
             projector.bias = nn.Parameter(bias.detach().clone())

@@ -13,7 +13,7 @@ os.environ.update(
         "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
     ),
 )
-for name in [name for name in os.environ if name.startswith("HP_") or name.startswith("PREFECT_API_")]:
+for name in [name for name in os.environ if name.startswith(("HP_", "PREFECT_API_"))]:
     del os.environ[name]
 
 

@@ -12,7 +12,7 @@ from hp_core.checkpoints.limits import Unfilled, check_spec
 from hp_core.errors import UserError
 from hp_core.householder import HouseholderProjector
 from hp_core.models.generator import Generator
-from hp_core.models.projectors import ProjectorShape, affine, projectors, set_affine
+from hp_core.models.projectors import affine, projectors, set_affine
 from hp_core.nn.discriminator import Discriminator
 from hp_core.streams import stream
 
@@ -74,7 +74,8 @@ class Contents:
             G = spec.build()
             for layer, shape in self.outline.projectors.items():
                 old = affine(G, layer)
-                set_affine(G, layer, _unfilled_projector(old.in_features, old.out_features, shape))
+                sizes = old.in_features, old.out_features, shape.rank
+                set_affine(G, layer, HouseholderProjector(*sizes, full=shape.full, initialise=False))
         return G
 
     def _unfilled_discriminator(self) -> Discriminator | None:
@@ -91,17 +92,6 @@ class Contents:
 
 def _count(tensors: Mapping[str, Tensor]) -> int:
     return sum(tensor.numel() for tensor in tensors.values())
-
-
-class _Unstarted(HouseholderProjector):
-    def _start_near(self, weight: Tensor) -> None:
-        """Skips the SVD and the factorisation, whose results the file's reflectors would overwrite."""
-
-
-def _unfilled_projector(in_features: int, out_features: int, shape: ProjectorShape) -> HouseholderProjector:
-    projector: HouseholderProjector = _Unstarted(in_features, out_features, shape.rank, full=shape.full)
-    projector.__class__ = HouseholderProjector
-    return projector
 
 
 def _average_w(G: Generator) -> Tensor:

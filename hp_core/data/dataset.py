@@ -12,26 +12,18 @@ from hp_core.data.survey import chosen, survey
 from hp_core.errors import UserError
 from hp_core.spec import Spec
 from hp_core.steps.job import Job, Progress, silent
-from hp_core.steps.shards import rows, spans
+from hp_core.steps.shards import Rows, rows, spans
 
 SHARD_IMAGES = 4096
 SHARD_BYTES = 2**28
 
 
-class Pixels:
-    """Random access to a prepared dataset."""
+class Pixels(Rows):
+    """Random access to a prepared dataset: `take` gives uint8 [N, H, W, C]."""
 
     def __init__(self, parts: list[np.ndarray], labels: np.ndarray) -> None:
-        self._parts, self.labels = parts, labels
-        self._starts = np.cumsum([0, *map(len, parts)])
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def take(self, indices: np.ndarray) -> np.ndarray:
-        """uint8 [N, H, W, C]."""
-        owners = np.searchsorted(self._starts, indices, side="right") - 1
-        return np.stack([self._parts[part][i - self._starts[part]] for part, i in zip(owners, indices, strict=True)])
+        super().__init__(parts)
+        self.labels = labels
 
 
 class Dataset(Spec):

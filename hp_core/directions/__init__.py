@@ -1,0 +1,1 @@
+"""Methods that find editing directions in W, their file, and traversals along them."""

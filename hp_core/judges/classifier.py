@@ -10,6 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hp_core.checkpoints.checkpoint import fill
+from hp_core.judges.judge import CATALOGUE, Entry
+from hp_core.judges.weights import Weights
+from hp_core.nn.pixels import to_unit
 from hp_core.spec import Spec
 from hp_core.steps.tensor_file import TensorFormat
 
@@ -31,7 +34,7 @@ class Classifier(nn.Module):
         self.convs = nn.ModuleList(nn.Conv2d(a, b, 3, padding=1) for a, b in pairwise((spec.channels, *spec.widths)))
         self.hidden = nn.Linear(spec.widths[-1] * (SIZE >> len(spec.widths)) ** 2, spec.features)
         self.out = nn.Linear(spec.features, spec.classes)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def features(self, images: Tensor) -> Tensor:
         """[N, features] from images in [-1, 1] of any size. A grey classifier sees the mean of colour channels."""
@@ -54,3 +57,32 @@ class Classifier(nn.Module):
         network = cls(ClassifierSpec.parse(header, str(path)))
         fill(network, tensors, f"The classifier in {path}")
         return network
+
+
+class HiddenLayer(nn.Module):
+    """A classifier as a feature judge."""
+
+    def __init__(self, classifier: Classifier) -> None:
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.classifier.features(to_unit(pixels))
+
+
+DIGITS = Entry(
+    "feature",
+    lambda path: HiddenLayer(Classifier.read(path)),
+    (
+        Weights(
+            "digits-classifier.safetensors",
+            "package://hp_core/assets/digits-classifier.safetensors",
+            "ca1ce4cf79126a74d8c9201f4bab2c439fa6445f2d6d649f8b51e0bcc6643fec",
+            "part of hp; trained on MNIST",
+        ),
+    ),
+    f"uint8>bilinear-{SIZE}",
+    SIZE,
+    1e-4,
+)
+CATALOGUE.register("digits")(DIGITS)

@@ -1,0 +1,1 @@
+"""Metrics, each as measure (on shards of samples), merge and score."""

@@ -55,6 +55,10 @@ class GeneratorSpec(Spec):
         """The layers in which the Householder paper puts projectors."""
 
     @abstractmethod
+    def style_width(self, layer: str) -> int:
+        """The length of a style layer's style."""
+
+    @abstractmethod
     def build_synthesis(self) -> "Synthesis": ...
 
     @property

@@ -17,10 +17,13 @@ from hp_core.spec import Spec
 class ProjectorShape(Spec):
     rank: PositiveInt = 10
     full: bool = False
+
+
+class ProjectorSpec(Spec):
+    rank: PositiveInt | Literal["max"] = 10
+    """`max` is the most that each layer can hold."""
+    full: bool = False
     """As many reflectors as rows, as in the paper, and not `rank`. It reaches the same weights, more slowly."""
-
-
-class ProjectorSpec(ProjectorShape):
     start: Literal["nearest", "random"] = "nearest"
     layers: tuple[str, ...] | None = None
     """The paper's choice for the architecture, if absent."""
@@ -28,20 +31,19 @@ class ProjectorSpec(ProjectorShape):
     def shapes(self, generator: GeneratorSpec) -> dict[str, ProjectorShape]:
         """What goes into each layer. Raises if a layer cannot hold it."""
         layers = chosen_layers(generator, self.layers)
-        with torch.device("meta"):
-            outline = generator.build()
-        narrowest = min(layers, key=lambda layer: min(style_map(outline, layer)[0].shape))
-        limit = min(style_map(outline, narrowest)[0].shape)
-        if self.rank > limit:
-            raise UserError(f"Layer {narrowest} of this model holds a rank of at most {limit}, not {self.rank}.")
-        return dict.fromkeys(layers, ProjectorShape(rank=self.rank, full=self.full))
+        limits = {layer: min(generator.w_dim, generator.style_width(layer)) for layer in layers}
+        layer = min(limits, key=limits.__getitem__)
+        if self.rank != "max" and self.rank > limits[layer]:
+            raise UserError(f"Layer {layer} of this model holds a rank of at most {limits[layer]}, not {self.rank}.")
+        ranks = limits if self.rank == "max" else dict.fromkeys(limits, self.rank)
+        return {layer: ProjectorShape(rank=rank, full=self.full) for layer, rank in ranks.items()}
 
     def insert(self, G: Generator) -> None:
         """Replace the chosen layers' style maps. Their biases stay."""
-        for layer in self.shapes(G.spec):
+        for layer, shape in self.shapes(G.spec).items():
             weight, bias = style_map(G, layer)
             target = weight if self.start == "nearest" else torch.randn_like(weight)
-            set_affine(G, layer, HouseholderProjector.nearest(target, self.rank, bias, full=self.full))
+            set_affine(G, layer, HouseholderProjector.nearest(target, shape.rank, bias, full=shape.full))
 
 
 def chosen_layers(generator: GeneratorSpec, names: Iterable[str] | None) -> list[str]:

@@ -48,6 +48,9 @@ class StyleGAN2Spec(GeneratorSpec):
     def default_layers(self) -> tuple[str, ...]:
         return tuple(f"{block}.conv0" for block in self.blocks[1:])
 
+    def style_width(self, layer: str) -> int:
+        return self.widths[self.style_layers[layer] // 2]
+
     def build_synthesis(self) -> "StyleGAN2Synthesis":
         return StyleGAN2Synthesis(self)
 

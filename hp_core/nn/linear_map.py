@@ -16,7 +16,7 @@ def linear_map(x: Tensor, forward: Map, adjoint: Map) -> Tensor:
     """
     if not (x.requires_grad and torch.is_grad_enabled()):
         return forward(x)
-    return _LinearMap.apply(x, forward, adjoint)  # type: ignore[no-any-return]
+    return _LinearMap.apply(x, forward, adjoint)
 
 
 class _LinearMap(torch.autograd.Function):

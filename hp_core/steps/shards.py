@@ -40,3 +40,20 @@ def rows(job: Job, shards: Sequence[Shard], name: str, count: int) -> Iterator[n
         position = shard.stop
     if position != count:
         raise RunError(f"Cannot merge {name}: the shards end at sample {position}, not {count}.")
+
+
+class Rows:
+    """Random access to arrays laid end to end."""
+
+    def __init__(self, parts: Sequence[np.ndarray]) -> None:
+        self._parts, self._starts = parts, np.cumsum([0, *map(len, parts)])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        owners = np.searchsorted(self._starts, indices, side="right") - 1
+        taken = np.empty((len(indices), *self._parts[0].shape[1:]), self._parts[0].dtype)
+        for owner in np.unique(owners):
+            taken[owners == owner] = self._parts[owner][indices[owners == owner] - self._starts[owner]]
+        return taken

@@ -18,13 +18,16 @@ from hp_core.steps.files import replacing
 class TensorFormat:
     kind: str
     version: int
+    plain: tuple[str, ...] = ()
+    """Fields of the header that are repeated as metadata of their own, for other programs to read."""
 
     def write(self, path: Path, header: dict[str, Any], tensors: Mapping[str, Tensor]) -> None:
         text = json.dumps({"format": self.kind, "version": self.version, **header})
+        metadata = {"hp": text} | {name: header[name] for name in self.plain}
         with replacing(path) as draft:
             draft.touch()
             mode = draft.stat().st_mode  # safetensors would leave the file readable by its owner alone
-            save_file({name: t.detach().cpu().contiguous() for name, t in tensors.items()}, draft, {"hp": text})
+            save_file({name: t.detach().cpu().contiguous() for name, t in tensors.items()}, draft, metadata)
             draft.chmod(mode)
 
     def read(self, path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:

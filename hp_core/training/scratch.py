@@ -31,9 +31,15 @@ RECIPES: Registry[type[Trainable]] = Registry("recipe", "hp_core.training")
 class Capacity(Spec):
     w_dim: PositiveInt
     mapping_layers: PositiveInt
+    mapping_lr: PositiveFloat = 0.01
+    """The mapping network's learning rate, as a share of the rest's."""
     channel_base: PositiveInt
     """A layer has `channel_base / resolution` channels, up to `channel_max`."""
     channel_max: PositiveInt
+
+    @property
+    def mapping(self) -> MappingSpec:
+        return MappingSpec(layers=self.mapping_layers, lr_multiplier=self.mapping_lr)
 
     def widths(self, size: tuple[int, int]) -> tuple[int, ...]:
         """StyleGAN2's channels at each resolution, from 4 pixels high up to `size`."""
@@ -65,6 +71,7 @@ class NewStyleGAN(StyleGANSpec, Trainable):
     """`standard` is NVIDIA's size, and `small` trains on a CPU. If absent: small up to 64 px, standard above."""
     w_dim: PositiveInt | None = None
     mapping_layers: PositiveInt | None = None
+    mapping_lr: PositiveFloat | None = None
     channel_base: PositiveInt | None = None
     channel_max: PositiveInt | None = None
 
@@ -98,7 +105,7 @@ class NewStyleGAN2(NewStyleGAN):
             c_dim=c_dim,
             w_dim=capacity.w_dim,
             channels=data.channels,
-            mapping=MappingSpec(layers=capacity.mapping_layers),
+            mapping=capacity.mapping,
             widths=capacity.widths(data.size),
             base=smallest_size(data.size),
         )

@@ -6,7 +6,6 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from hp_core.data.dataset import Dataset
 from hp_core.models.stylegan3 import CRITICAL_LAYERS, PAPER_DEPTH, PAPER_MARGIN, StyleGAN3Spec
-from hp_core.nn.mapping import MappingSpec
 from hp_core.training.scratch import RECIPES, Capacity, NewStyleGAN
 
 SMALL_DEPTH, SMALL_MARGIN = 10, 4
@@ -35,7 +34,7 @@ class NewStyleGAN3T(NewStyleGAN):
             z_dim=capacity.w_dim,
             c_dim=c_dim,
             w_dim=capacity.w_dim,
-            mapping=MappingSpec(layers=capacity.mapping_layers),
+            mapping=capacity.mapping,
         )
 
 

@@ -42,7 +42,7 @@ def warp(images: Tensor, sources: Tensor) -> Tensor:
 
     def scatter(gradient: Tensor) -> Tensor:
         backward = torch.ops.aten.grid_sampler_2d_backward
-        return backward(gradient, template, grid, 0, 0, False, [True, False])[0]  # type: ignore[no-any-return]
+        return backward(gradient, template, grid, 0, 0, False, [True, False])[0]
 
     warped = linear_map(large, lambda x: F.grid_sample(x, grid, align_corners=False), scatter)
     crop = len(SYM6) // 2 - 1 - 2 * REACH

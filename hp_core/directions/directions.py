@@ -1,0 +1,72 @@
+"""A model's directions, and the file that holds them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+
+from hp_core.errors import UserError
+from hp_core.models.generator import Generator
+from hp_core.sampling.draws import Sampler
+from hp_core.spec import Spec
+from hp_core.steps.tensor_file import TensorFormat
+
+FORMAT = TensorFormat("directions", 1, plain=("space", "model_digest", "method"))
+SPREAD_SAMPLES = 2048
+
+
+class Header(Spec):
+    space: Literal["w"]
+    model_digest: str
+    method: str
+
+
+@dataclass(frozen=True)
+class Directions:
+    vectors: dict[str, Tensor]
+    """Unit rows [count, w_dim] for each layer, strongest first."""
+    method: str
+    model_digest: str
+
+    def write(self, path: Path) -> None:
+        header = Header(space="w", model_digest=self.model_digest, method=self.method)
+        FORMAT.write(path, header.model_dump(), self.vectors)
+
+    @classmethod
+    def read(cls, path: Path, G: Generator, origin: str | None = None) -> Self:
+        """The directions on G's device, from coarse to fine. Those of another model or space are refused."""
+        origin = origin or str(path)
+        fields, tensors = FORMAT.read(path)
+        header = Header.parse(fields, origin)
+        if header.model_digest != (digest := G.digest()):
+            raise UserError(
+                f"The directions in {origin} belong to another model (digest {header.model_digest[:12]}, not "
+                f"{digest[:12]}). Run `hp directions` on this one."
+            )
+        if not tensors:
+            raise UserError(f"{origin} holds no directions.")
+        for layer, rows in tensors.items():
+            shaped = layer in G.spec.style_layers and rows.ndim == 2 and len(rows) and rows.shape[1] == G.w_dim
+            if not shaped or not ((rows.float().norm(dim=1) - 1).abs() < 1e-3).all():
+                raise UserError(f"{origin}: {layer} must be a layer of the model, with unit rows of length {G.w_dim}.")
+        vectors = {layer: tensors[layer].float().to(G.device) for layer in G.spec.style_layers if layer in tensors}
+        return cls(vectors, header.method, header.model_digest)
+
+    @property
+    def names(self) -> list[tuple[str, int]]:
+        """The layer and number of each row of `stacked`."""
+        return [(layer, number) for layer, rows in self.vectors.items() for number in range(len(rows))]
+
+    def stacked(self) -> Tensor:
+        return torch.cat(list(self.vectors.values()))
+
+    def strides(self, G: Generator) -> dict[str, Tensor]:
+        """Each direction, as long as one standard deviation of the model's own w along it.
+
+        W has no fixed scale, so this is the unit in which edits of different models can be compared.
+        """
+        draws = Sampler(G).draw("spread", range(SPREAD_SAMPLES), noise=False)
+        w = G.mapping.w(draws.z, draws.c)
+        return {layer: rows * (rows @ w.T).std(dim=1, keepdim=True) for layer, rows in self.vectors.items()}

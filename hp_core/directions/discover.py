@@ -1,0 +1,105 @@
+"""The steps that find directions, or take them from the user's file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor
+
+from hp_core.checkpoints.checkpoint import Outline
+from hp_core.checkpoints.step import ModelStep
+from hp_core.directions.directions import Directions
+from hp_core.models.generator import Generator
+from hp_core.models.projectors import chosen_layers
+from hp_core.nn.device import true_float32
+from hp_core.registry import Registry
+from hp_core.spec import Spec
+from hp_core.steps.job import Job, Progress, silent
+from hp_core.steps.source import Source
+from hp_core.steps.step import Stage, Step
+
+DIRECTIONS_FILE = "directions.safetensors"
+DEFAULT_COUNT = 10
+
+
+class DirectionSpec(Spec):
+    method: str | None = None
+    """If absent: `projector` for a model that has projectors, else `sefa`."""
+    layers: tuple[str, ...] | None = None
+    """If absent: those with projectors, else those where the paper would put them."""
+    count: PositiveInt = DEFAULT_COUNT
+    """The most directions to keep for each layer."""
+    samples: PositiveInt = 1024
+    """For methods that look at images."""
+
+    def resolved(self, outline: Outline) -> "DirectionSpec":
+        """With the defaults filled in for one model. Raises if the method cannot work on it."""
+        method = self.method or ("projector" if outline.projectors else "sefa")
+        layers = tuple(chosen_layers(outline.generator, self.layers or outline.projectors))
+        METHODS[method].check(outline, layers)
+        return self.replace(method=method, layers=layers)
+
+
+@dataclass(frozen=True)
+class Method:
+    find: Callable[[Generator, tuple[str, ...], DirectionSpec, Progress], dict[str, Tensor]]
+    """Unit rows for each of the layers, strongest first, with any signs."""
+    check: Callable[[Outline, tuple[str, ...]], None]
+    """Raises if the method has no meaning for these layers."""
+
+
+METHODS: Registry[Method] = Registry("direction method", "hp_core.directions")
+
+
+def find_directions(G: Generator, spec: DirectionSpec, progress: Progress = silent) -> Directions:
+    """`spec` is resolved. Each direction's largest entry is made positive."""
+    assert spec.method is not None and spec.layers is not None
+    with true_float32():
+        found = METHODS[spec.method].find(G, spec.layers, spec, progress)
+    kept = {layer: rows[: spec.count].float() for layer, rows in found.items()}
+    signed = {
+        layer: rows * rows.gather(1, rows.abs().argmax(dim=1, keepdim=True)).sign() for layer, rows in kept.items()
+    }
+    return Directions(signed, spec.method, G.digest())
+
+
+class DirectionStep(Step):
+    """Writes `directions.safetensors`."""
+
+    stage: ClassVar[Stage] = "discover"
+
+    model: ModelStep
+    name: str = Field(default="", exclude=True)
+
+    @property
+    def title(self) -> str:
+        return f"directions {self.name}".strip()
+
+    def load(self, job: Job) -> Directions:
+        return Directions.read(job.fetch(self) / DIRECTIONS_FILE, self.model.generator(job))
+
+
+class Discover(DirectionStep):
+    kind: ClassVar[str] = "discover"
+
+    spec: DirectionSpec
+
+    def run(self, job: Job) -> None:
+        with torch.no_grad():
+            find_directions(self.model.generator(job), self.spec, job.progress).write(job.out / DIRECTIONS_FILE)
+
+
+class ImportDirections(DirectionStep):
+    kind: ClassVar[str] = "import-directions"
+
+    source: Source
+
+    def run(self, job: Job) -> None:
+        directions = Directions.read(self.source.path(), self.model.generator(job), self.source.name)
+        directions.write(job.out / DIRECTIONS_FILE)
+
+
+def discover(model: ModelStep, spec: DirectionSpec, name: str = "") -> Discover:
+    return Discover(model=model, spec=spec.resolved(model.outline), name=name)

@@ -1,0 +1,67 @@
+"""Images by seed number. A seed gives the same latent as in NVIDIA's scripts, with the model's stored noise."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeInt
+from torch import Tensor
+from torch.nn import functional as F
+
+from hp_core.checkpoints.step import ModelStep
+from hp_core.errors import UserError
+from hp_core.models.generator import Generator
+from hp_core.nn.device import batch_of, device_of
+from hp_core.nn.pixels import quantise, to_stored
+from hp_core.sampling.sheets import picture, save_png
+from hp_core.steps.job import Job
+from hp_core.steps.runtime import Runtime
+from hp_core.steps.step import Stage, Step
+
+
+class Seeded(Step):
+    stage: ClassVar[Stage] = "sample"
+
+    model: ModelStep
+    seeds: tuple[NonNegativeInt, ...] = Field(min_length=1)
+    truncation: float = 1.0
+    label: NonNegativeInt | None = None
+    """For a conditional model. If absent, seed i gets class i modulo their number."""
+    name: str = Field(default="", exclude=True)
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.name}".strip()
+
+    def check(self, runtime: Runtime) -> None:
+        device_of(runtime)
+        classes = self.model.outline.generator.c_dim
+        if self.label is not None and self.label >= classes:
+            have = f"classes 0 to {classes - 1}" if classes else "no classes"
+            raise UserError(f"--label {self.label} is not possible: this model has {have}.")
+
+    def ws(self, G: Generator, seeds: Sequence[int]) -> Tensor:
+        z = torch.tensor(np.stack([np.random.RandomState(seed).randn(G.z_dim) for seed in seeds]), dtype=torch.float32)
+        c = None
+        if G.c_dim:
+            labels = [seed % G.c_dim if self.label is None else self.label for seed in seeds]
+            c = F.one_hot(torch.tensor(labels), G.c_dim).to(G.device)
+        return G.mapping(z.to(G.device), c, self.truncation)
+
+
+class Sample(Seeded):
+    """Writes `seed0000.png` and so on."""
+
+    kind: ClassVar[str] = "sample"
+
+    @staticmethod
+    def file(seed: int) -> str:
+        return f"seed{seed:04d}.png"
+
+    def run(self, job: Job) -> None:
+        G = self.model.generator(job)
+        for batch in job.batches(0, len(self.seeds), batch_of(job.runtime, G.spec.pixels)):
+            seeds = self.seeds[batch.start : batch.stop]
+            for seed, pixels in zip(seeds, to_stored(quantise(G.synthesis(self.ws(G, seeds)))), strict=True):
+                save_png(picture(pixels), job.out / self.file(seed))

@@ -1,0 +1,102 @@
+"""What every registered direction method must do, on every architecture."""
+
+from copy import deepcopy
+from itertools import pairwise
+
+import pytest
+import torch
+from safetensors import safe_open
+
+from hp_core.checkpoints.checkpoint import Checkpoint
+from hp_core.directions.directions import Directions
+from hp_core.directions.discover import METHODS, DirectionSpec, find_directions
+from hp_core.errors import UserError
+from hp_core.householder import HouseholderProjector
+from hp_core.models.generator import ARCHITECTURES
+from hp_core.models.projectors import ProjectorSpec, projectors, set_affine, style_map
+from hp_core.sampling.draws import Sampler
+
+RANK = 4
+
+
+def model(architecture, method):
+    torch.manual_seed(0)
+    G = ARCHITECTURES[architecture].tiny().build().eval()
+    if method == "projector":
+        ProjectorSpec(rank=RANK).insert(G)
+    return G.requires_grad_(False)
+
+
+def find(G, method, samples=64):
+    return find_directions(G, DirectionSpec(method=method, count=RANK, samples=samples).resolved(Checkpoint(G).outline))
+
+
+@pytest.mark.parametrize("architecture", list(ARCHITECTURES))
+@pytest.mark.parametrize("method", list(METHODS))
+def test_directions_are_orthonormal_and_stable_under_rounding(architecture, method):
+    G = model(architecture, method)
+    found, shaken = find(G, method), deepcopy(G)
+    for parameter in shaken.parameters():
+        parameter.add_(1e-7 * torch.randn_like(parameter))
+    assert list(found.vectors) == list(G.spec.default_layers)
+    for rows in found.vectors.values():
+        torch.testing.assert_close(rows @ rows.T, torch.eye(RANK))
+    assert (found.stacked() * find(shaken, method).stacked()).sum(dim=1).min() > 0.999
+
+
+@pytest.mark.parametrize("method", list(METHODS))
+def test_the_file_names_its_model_and_serves_no_other(method, tmp_path):
+    G, path = model("stylegan2", method), tmp_path / "directions.safetensors"
+    found = find(G, method)
+    found.write(path)
+    assert torch.equal(Directions.read(path, G).stacked(), found.stacked())
+    with safe_open(path, "pt") as file:
+        assert (file.metadata()["space"], file.metadata()["model_digest"]) == ("w", G.digest())
+    G.synthesis.b4.const.add_(1e-3)
+    with pytest.raises(UserError, match="belong to another model"):
+        Directions.read(path, G)
+
+
+def test_directions_in_another_space_are_refused(tmp_path):
+    G, path = model("stylegan2", "sefa"), tmp_path / "directions.safetensors"
+    find(G, "sefa").write(path)
+    path.write_bytes(path.read_bytes().replace(rb"\"space\": \"w\"", rb"\"space\": \"z\""))
+    with pytest.raises(UserError, match="space"):
+        Directions.read(path, G)
+
+
+def test_sefa_gives_the_leading_eigenvectors():
+    G = model("stylegan2", "sefa")
+    for layer, rows in find(G, "sefa").vectors.items():
+        weight = style_map(G, layer)[0]
+        values = torch.linalg.eigvalsh(weight.T @ weight).flip(0)[:RANK]
+        torch.testing.assert_close(rows @ weight.T @ weight, values[:, None] * rows)
+
+
+def test_the_projector_basis_depends_on_the_function_and_not_on_the_reflectors():
+    G = model("stylegan2", "projector")
+    same = deepcopy(G)
+    for layer, projector in projectors(G).items():
+        set_affine(same, layer, HouseholderProjector.nearest(projector.weight, RANK, projector.bias, full=True))
+        assert (projectors(same)[layer].frames()[1] - projector.frames()[1]).abs().max() > 0.1
+    with torch.no_grad():
+        torch.testing.assert_close(find(same, "projector").stacked(), find(G, "projector").stacked(), atol=1e-3, rtol=0)
+
+
+def test_the_projector_basis_lies_in_the_span_and_is_ordered_by_effect():
+    G = model("stylegan2", "projector")
+    draws = Sampler(G).draw("check", range(256))
+    ws = G.mapping(draws.z)
+    for layer, rows in find(G, "projector", samples=1024).vectors.items():
+        span = projectors(G)[layer].frames()[1]
+        torch.testing.assert_close(rows @ span @ span.T, rows)
+        step = 1e-2 * torch.eye(G.num_ws)[G.spec.style_layers[layer], :, None]
+        effects = [(G.synthesis(ws + step * row) - G.synthesis(ws)).square().mean() for row in rows]
+        assert all(later < 1.15 * earlier for earlier, later in pairwise(effects))  # both sides are estimates
+        assert effects[0] > 1.5 * effects[-1]
+
+
+@pytest.mark.parametrize(("held", "method"), [("projector", "sefa"), ("sefa", "projector")])
+def test_a_method_without_meaning_for_the_model_is_refused(held, method):
+    with pytest.raises(UserError, match="projector"):
+        find(model("stylegan2", held), method)

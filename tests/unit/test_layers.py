@@ -1,0 +1,73 @@
+"""The fast layers against their plain definitions."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy.signal import upfirdn as scipy_upfirdn
+from torch.nn import functional as F
+
+from hp_core.nn.device import true_float32
+from hp_core.nn.discriminator import minibatch_deviation
+from hp_core.nn.modulated import StyledConv
+from hp_core.nn.resample import upfirdn
+
+FILTERS = [(1, 3, 3, 1), (1, 2, 4), (1, -2, 5, 7, 3, 1)]
+
+
+@pytest.mark.parametrize("taps", FILTERS)
+@pytest.mark.parametrize(("up", "down"), [(1, 1), (2, 1), (1, 2), (2, 2)])
+@pytest.mark.parametrize("channels", [1, 6])
+def test_upfirdn_agrees_with_scipy(taps, up, down, channels):
+    x = torch.randn(2, channels, 7, 9, dtype=torch.float64)
+    line, before = np.array(taps) / sum(taps), len(taps) - 1
+    expected = scipy_upfirdn(line, scipy_upfirdn(line, x.numpy(), up, down, axis=2), up, down, axis=3)
+    after = before - (up - 1)
+    np.testing.assert_allclose(upfirdn(x, taps, (before, after, before, after), up, down), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("taps", FILTERS)
+@pytest.mark.parametrize(("up", "down", "padding"), [(1, 1, (1, 1, 1, 1)), (2, 1, (2, 1, -1, 0)), (1, 2, (1, 2, 0, 1))])
+def test_upfirdn_has_first_and_second_derivatives(taps, up, down, padding):
+    x = torch.randn(2, 2, 7, 8, dtype=torch.float64, requires_grad=True)
+
+    def function(x):
+        return upfirdn(x, taps, padding, up, down, gain=4).square()
+
+    assert torch.autograd.gradcheck(function, x, fast_mode=True)
+    assert torch.autograd.gradgradcheck(function, x, fast_mode=True)
+
+
+@pytest.mark.parametrize("up", [None, (1, 3, 3, 1)])
+def test_styled_conv_equals_modulating_the_weights(up):
+    torch.manual_seed(0)
+    side = 12 if up else 6
+    layer = StyledConv(5, 7, 4, (side, side), up=up, clamp=1.5).double()
+    layer.bias.data.normal_()
+    layer.noise_strength.data.fill_(0.3)
+    x, w = torch.randn(3, 5, 6, 6).double(), torch.randn(3, 4).double()
+    expected = []
+    for image, style in zip(x, layer.affine(w), strict=True):
+        weight = layer.weight * style[:, None, None]
+        weight = weight / (weight.square().sum(dim=(1, 2, 3), keepdim=True) + 1e-8).sqrt()
+        if up:
+            smooth = upfirdn(image[None], up, (3, 2, 3, 2), up=2, gain=4)
+            expected.append(F.conv2d(smooth, weight.flip(2, 3)))
+        else:
+            expected.append(F.conv2d(image[None], weight, padding=1))
+    expected = torch.cat(expected) + 0.3 * layer.noise_const + layer.bias[:, None, None]
+    expected = (F.leaky_relu(expected, 0.2) * math.sqrt(2)).clamp(-1.5, 1.5)
+    torch.testing.assert_close(layer(x, w, layer.noise_const), expected)
+
+
+def test_deviation_groups_are_strided():
+    x = torch.tensor([0.0, 5, 2, 5]).reshape(4, 1, 1, 1)
+    assert minibatch_deviation(x, 2, 1)[:, 1].flatten().tolist() == pytest.approx([1, 0, 1, 0], abs=2e-4)
+
+
+def test_true_float32_overrides_tf32_and_restores_it():
+    assert torch.backends.cudnn.conv.fp32_precision == "tf32"  # torch's default
+    with true_float32():
+        assert torch.backends.cudnn.conv.fp32_precision == torch.backends.cuda.matmul.fp32_precision == "ieee"
+    assert torch.backends.cudnn.conv.fp32_precision == "tf32"
