@@ -2,12 +2,13 @@
 
 import signal
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from flows.cli import training
-from flows.cli.console import complain
+from flows.cli import data, evaluate, export, images, studies, training, weights
+from flows.cli.console import complain, warn
 from hp_core.errors import RunError, UserError
 
 app = App(
@@ -16,8 +17,19 @@ app = App(
     default_parameter=Parameter(negative_iterable=()),
     result_action="return_value",
 )
-COMMANDS = [
+COMMANDS: list[Callable[..., None]] = [
+    studies.demo,
+    studies.run,
+    studies.plan,
+    data.prepare,
     training.train,
+    training.finetune,
+    images.directions,
+    images.sample,
+    images.traverse,
+    evaluate.evaluate,
+    export.export,
+    weights.weights,
 ]
 for position, command in enumerate(COMMANDS):
     app.command(command, sort_key=position)
@@ -26,7 +38,9 @@ for position, command in enumerate(COMMANDS):
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status: 2 for bad input, 1 for failed work."""
     try:
-        app(arguments, exit_on_error=False)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *where, **more: warn(str(message))
+            app(arguments, exit_on_error=False)
     except CycloptsError:
         return 2
     except UserError as error:

@@ -1,5 +1,6 @@
 """Terminal output. Results go to standard output, and the rest to standard error. No text is read as markup."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -16,11 +17,21 @@ def complain(message: str) -> None:
     err.print(f"hp: {message}", style="red")
 
 
+def warn(message: str) -> None:
+    err.print(f"Warning: {message}", style="yellow")
+
+
+def note(messages: Iterable[str]) -> None:
+    for message in dict.fromkeys(messages):
+        err.print(message)
+
+
 def show(frame: "pd.DataFrame", title: str | None = None) -> None:
-    """Print a frame of text cells."""
+    """Print a frame, with columns of numbers aligned to the right."""
     table = Table(title=title, title_justify="left")
-    for position, column in enumerate(frame.columns):
-        table.add_column(str(column), justify="right" if position else "left", overflow="fold")
+    for column in frame.columns:
+        numbers = all(str(cell).lstrip("-")[:1].isdigit() for cell in frame[column])
+        table.add_column(str(column), justify="right" if numbers else "left", overflow="fold")
     for row in frame.itertuples(index=False):
         table.add_row(*map(str, row))
-    out.print(table, soft_wrap=False, width=None if out.is_terminal else 200, crop=False)
+    Console(markup=False, highlight=False, emoji=False, width=None if out.is_terminal else 200).print(table)

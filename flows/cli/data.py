@@ -2,7 +2,7 @@
 
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from flows.cli import console
 from flows.cli.options import DEFAULTS, Common, Count, image_size
@@ -49,31 +49,15 @@ def prepare(
     limit
         Keep this many images, spread evenly.
     """
-    from rich.progress import Progress
-
     from flows.cli.execute import execute
     from hp_core.data.archive import ARCHIVE_FILE, Archive
-    from hp_core.data.dataset import dataset
     from hp_core.steps.deliver import deliver_file, destination
 
     runtime, path = common.runtime(), None if out is None else destination(out, suffix=".zip")
     if path and path.exists() and path.resolve() == Path(data).expanduser().resolve():
         raise UserError(f"--out would overwrite the dataset {data}. Choose another name.")
-    with Progress(console=console.err, transient=True, disable=not console.err.is_terminal) as bars:
-        bar = bars.add_task("read", total=1)
-        prepared = dataset(
-            data,
-            image_size(size),
-            channels,
-            limit=limit,
-            crop=crop,
-            resize=resize,
-            labels=labels,
-            column=column,
-            progress=lambda fraction: bars.update(bar, completed=fraction),
-        )
-    for note in prepared.notes:
-        console.err.print(note)
+    options = {"limit": limit, "crop": crop, "resize": resize, "labels": labels, "column": column}
+    prepared = read_dataset(data, image_size(size), channels, **options)
     archive = Archive(data=prepared)
     execute("prepare", [*prepared.shards, *([archive] if path else [])], runtime)
     _describe(prepared)
@@ -82,6 +66,17 @@ def prepare(
         console.out.print(f"Wrote {path}")
     elif labels or column or limit or channels or (crop, resize) != ("centre", "lanczos"):
         console.err.print("Other commands do not take these options. Add --out FILE.zip, and give them that file.")
+
+
+def read_dataset(location: str, size: tuple[int, int] | None, channels: int | None = None, **options: Any) -> "Dataset":
+    """`dataset`, with a bar while its files are first read, and its notes shown."""
+    from flows.cli.progress import passing_bar
+    from hp_core.data.dataset import dataset
+
+    with passing_bar("read images") as progress:
+        data = dataset(location, size, channels, progress=progress, **options)
+    console.note(data.notes)
+    return data
 
 
 def _describe(data: "Dataset") -> None:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.progress import BarColumn, Progress, Task, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -38,10 +38,18 @@ def progress_bars(work: Plan) -> Iterator[Watcher]:
             return
         fractions[title][key] = fraction
         if title not in bars:
-            bars[title] = progress.add_task(title, total=shards[title], completed=fraction)
+            bars[title] = progress.add_task(title, total=shards[title])
         progress.update(bars[title], completed=sum(fractions[title].values()))
         if progress.disable:
             log(progress.tasks[bars[title]])
 
     with progress:
         yield watch
+
+
+@contextmanager
+def passing_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """A bar for work outside any step. It leaves no trace."""
+    with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
+        bar = progress.add_task(title, total=1, visible=False)
+        yield lambda fraction: progress.update(bar, completed=fraction, visible=True)

@@ -1,0 +1,1 @@
+"""Results as pandas tables, figures and one self-contained HTML page."""

@@ -1,0 +1,1 @@
+"""Studies. Each builds a graph of steps for a scale, and runs nothing."""

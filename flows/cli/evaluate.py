@@ -1,0 +1,122 @@
+"""The command that scores one model or one set of images."""
+
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any, Literal
+
+from flows.cli import console
+from flows.cli.data import read_dataset
+from flows.cli.images import given_directions
+from flows.cli.options import DEFAULTS, Common, Count, Settings, image_size, names, settings
+from flows.cli.studies import show_results
+from hp_core.errors import UserError
+
+if TYPE_CHECKING:
+    from hp_core.data.dataset import Dataset
+    from hp_core.steps.source import Source
+
+
+def evaluate(
+    subject: str,
+    /,
+    *,
+    metrics: str,
+    out: str | None = None,
+    data: str | None = None,
+    samples: Count | None = None,
+    batch: Count | None = None,
+    judge: str | None = None,
+    directions: str | None = None,
+    preset: Literal["paper", "nvidia", "rosinality"] | None = None,
+    size: str | None = None,
+    assignments: Settings = (),
+    common: Common = DEFAULTS,
+) -> None:
+    """Score a model, or a set of images against another.
+
+    Parameters
+    ----------
+    subject
+        A model file, `digits` for the built-in model, or a dataset of generated images.
+    metrics
+        Comma-separated: fid, fd_digits, fd_dinov2, fd, kid, precision, recall, ppl, pipl, attribute_correlation.
+    out
+        The CSV file to write.
+    data
+        The real images, or their statistics as an .npz file.
+    samples
+        For every metric, in place of the paper's 50,000 (distances), 10,000 (paths) and 2,000 (attributes).
+    batch
+        Images scored at once. It changes results by rounding only.
+    judge
+        For fd, kid, precision and recall: a name, a classifier file or package.module:function; inception by default.
+    directions
+        A file from `hp directions`; by default, the model's own.
+    preset
+        The protocol of ppl and pipl; paper by default.
+    size
+        Crop and resize two sets of images to N or HEIGHTxWIDTH.
+    assignments
+        Any other setting, as key=value, such as paths.crop=true.
+    """
+    from flows.cli.execute import execute
+    from hp_core.checkpoints.step import import_model
+    from hp_core.data.dataset import Dataset
+    from hp_core.metrics.evaluation import Evaluation, MetricSpec
+    from hp_core.report import tables
+    from hp_core.report.layout import Cell
+    from hp_core.sampling.draws import population
+    from hp_core.steps.deliver import destination
+
+    runtime, path = common.runtime(batch), destination(out, suffix=".csv") if out else None
+    options: dict[str, Any] = {
+        "features": settings((), samples=samples, judge=judge),
+        "paths": settings((), samples=samples, preset=preset),
+        "attributes": settings((), samples=samples),
+    }
+    spec = MetricSpec.parse(settings(assignments, **options), "Settings")
+    if _holds_images(subject):
+        images = read_dataset(subject, image_size(size), limit=samples)
+        evaluation = Evaluation(names(metrics), spec, images, _reference(data, image_size(size), None))
+    else:
+        model = import_model(subject)
+        generator = model.outline.generator
+        if image_size(size) not in (None, generator.size):
+            raise UserError("--size is for sets of images. Real images are brought to the model's own size.")
+        reference = _reference(data, generator.size, generator.channels)
+        generated = population(model, common.seed, reference if isinstance(reference, Dataset) else None, "")
+        evaluation = Evaluation(names(metrics), spec, generated, reference, given_directions(model, directions))
+
+    arm = " + ".join(PurePosixPath(name.partition("?")[0]).name or name for name in (subject, directions) if name)
+    cell = Cell(study="evaluate", arm=arm, seed=common.seed, scores=tuple(evaluation.scores()))
+    execute("evaluate", cell.scores, runtime)
+    frame = tables.results([cell], runtime)
+    show_results(frame)
+    if path:
+        tables.write_csv(frame[tables.COLUMNS], path)
+        console.out.print(f"Wrote {path}")
+
+
+def _holds_images(location: str) -> bool:
+    """Otherwise it is taken for a model."""
+    from hp_core.data.images import origin_of
+    from hp_core.data.origin import BUILT_IN, READERS, Place
+
+    if location == BUILT_IN:
+        return False
+    place = Place(origin_of(location, None, None, None))
+    if place.file and b"/data.pkl" in _start_of(place.file):  # torch's files are zip archives that begin with this
+        return False
+    return bool(place.tree) or any(READERS[name].claims(place) for name in READERS)
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(512)
+
+
+def _reference(data: str | None, size: tuple[int, int] | None, channels: int | None) -> "Dataset | Source | None":
+    from hp_core.steps.source import Source
+
+    if data is None:
+        return None
+    return Source.of(data) if data.lower().endswith(".npz") else read_dataset(data, size, channels)

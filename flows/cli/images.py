@@ -1,0 +1,155 @@
+"""Commands that find directions and draw images."""
+
+from typing import TYPE_CHECKING
+
+from flows.cli import console
+from flows.cli.options import DEFAULTS, Common, Count, names, seed_list, settings
+
+if TYPE_CHECKING:
+    from hp_core.checkpoints.step import ModelStep
+    from hp_core.directions.discover import DirectionStep
+
+
+def directions(
+    model: str,
+    /,
+    *,
+    out: str,
+    method: str | None = None,
+    layers: str | None = None,
+    count: Count | None = None,
+    samples: Count | None = None,
+    common: Common = DEFAULTS,
+) -> None:
+    """Find a model's editing directions, and write one tensor [count, w_dim] for each layer.
+
+    Parameters
+    ----------
+    model
+        A model file, or `digits`.
+    out
+        The file to write (.safetensors).
+    method
+        projector or sefa; by default, projector if the model has projectors.
+    layers
+        Comma-separated names, such as b8.conv0,b16.conv0; by default, those where projectors go.
+    count
+        The most directions for each layer; 10 by default.
+    samples
+        Images from which a projector's basis is estimated; 1024 by default.
+    """
+    from flows.cli.execute import execute
+    from hp_core.checkpoints.step import import_model
+    from hp_core.directions.discover import DIRECTIONS_FILE, DirectionSpec, discover
+    from hp_core.steps.deliver import deliver_file, destination
+
+    runtime, path = common.runtime(), destination(out, suffix=".safetensors")
+    options = settings((), method=method, layers=layers and names(layers), count=count, samples=samples)
+    step = discover(import_model(model), DirectionSpec.parse(options, "Options"))
+    execute("directions", [step], runtime)
+    deliver_file(step, DIRECTIONS_FILE, runtime, path)
+    console.out.print(f"Wrote {path}: {step.spec.method} directions for {', '.join(step.spec.layers or ())}")
+
+
+def sample(
+    model: str,
+    /,
+    *,
+    out: str,
+    seeds: str = "0-15",
+    truncation: float = 1.0,
+    label: int | None = None,
+    batch: Count | None = None,
+    common: Common = DEFAULTS,
+) -> None:
+    """Write one PNG for each seed. A seed gives the same latent as in NVIDIA's scripts.
+
+    Parameters
+    ----------
+    model
+        A model file, or `digits`.
+    out
+        The folder to write into.
+    seeds
+        Such as 0-15 or 1,5,10-12.
+    truncation
+        Psi: 1 is none, and less moves towards the average image.
+    label
+        The class, for a conditional model; by default, seed i gets class i modulo their number.
+    batch
+        Images drawn at once.
+    """
+    from flows.cli.execute import execute
+    from hp_core.checkpoints.step import import_model
+    from hp_core.sampling.seeds import Sample
+    from hp_core.steps.deliver import deliver_folder, destination
+    from hp_core.steps.shards import spans
+
+    runtime, folder, numbers = common.runtime(batch), destination(out, folder=True), seed_list(seeds)
+    options = {"model": import_model(model), "truncation": truncation, "label": label}
+    steps = [Sample.parse({**options, "seeds": numbers[a:b]}, "Options") for a, b in spans(len(numbers), 1000)]
+    execute("sample", steps, runtime)
+    deliver_folder(steps, runtime, folder)
+    console.out.print(f"Wrote {len(numbers)} images to {folder}")
+
+
+def traverse(
+    model: str,
+    /,
+    *,
+    out: str,
+    directions: str | None = None,
+    seeds: str = "0-3",
+    strength: float = 3.0,
+    frames: int = 7,
+    tile: Count = 256,
+    truncation: float = 1.0,
+    label: int | None = None,
+    batch: Count | None = None,
+    common: Common = DEFAULTS,
+) -> None:
+    """Write a sheet for each layer and seed, with a row for each direction and a column for each step.
+
+    Parameters
+    ----------
+    model
+        A model file, or `digits`.
+    out
+        The folder to write into.
+    directions
+        A file from `hp directions`; by default, the model's own.
+    seeds
+        Such as 0-3 or 1,5,10-12.
+    strength
+        The outermost step, in standard deviations of w along the direction.
+    frames
+        Columns in a sheet.
+    tile
+        Larger images are reduced to this height.
+    truncation
+        Psi: 1 is none, and less moves towards the average image.
+    label
+        The class, for a conditional model.
+    batch
+        Images drawn at once.
+    """
+    from flows.cli.execute import execute
+    from hp_core.checkpoints.step import import_model
+    from hp_core.directions.discover import DirectionSpec, discover
+    from hp_core.directions.traversal import Traverse
+    from hp_core.steps.deliver import deliver_folder, destination
+
+    runtime, folder, imported = common.runtime(batch), destination(out, folder=True), import_model(model)
+    found = given_directions(imported, directions) or discover(imported, DirectionSpec())
+    options = settings((), strength=strength, frames=frames, tile=tile, truncation=truncation, label=label)
+    step = Traverse.parse({**options, "model": imported, "directions": found, "seeds": seed_list(seeds)}, "Options")
+    execute("traverse", [step], runtime)
+    deliver_folder([step], runtime, folder)
+    console.out.print(f"Wrote a sheet for each layer and seed to {folder}")
+
+
+def given_directions(model: "ModelStep", location: str | None) -> "DirectionStep | None":
+    from hp_core.directions.discover import ImportDirections
+    from hp_core.steps.source import Source
+
+    return ImportDirections(model=model, source=Source.of(location)) if location else None

@@ -1,0 +1,87 @@
+"""Charts and pictures, as data URIs."""
+
+import base64
+import io
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hp_core.sampling.sheets import sheet
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+LOSSLESS_TILE = 64
+LARGEST_TILE = 128
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "text.parse_math": False,  # arm names are users' text
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#888888",
+    "axes.titlesize": 10,
+    "svg.hashsalt": "hp",
+}
+
+
+def _uri(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def grid(tiles: np.ndarray) -> str:
+    """From uint8 [rows, columns, H, W, C]. Large tiles are reduced and compressed, to keep the page small."""
+    image, buffer = sheet(tiles), io.BytesIO()
+    kind = "png" if tiles.shape[2] <= LOSSLESS_TILE else "jpeg"
+    image.reduce(max(1, tiles.shape[2] // LARGEST_TILE)).save(buffer, kind, quality=88)
+    return _uri(kind, buffer.getvalue())
+
+
+@contextmanager
+def _styled(width: float, height: float) -> Iterator[Figure]:
+    with matplotlib.rc_context(STYLE):
+        yield Figure(figsize=(width, height), layout="constrained")
+
+
+def _svg(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return _uri("svg+xml", buffer.getvalue())
+
+
+def loss_curves(histories: Mapping[str, pd.DataFrame]) -> str:
+    """A panel for each recorded value, and a line for each arm."""
+    names = list(dict.fromkeys(name for history in histories.values() for name in history["name"]))
+    with _styled(max(11, 2.2 * len(names)), 2.6) as figure:
+        lines = {}
+        for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+            for index, (arm, history) in enumerate(histories.items()):
+                points = history[history["name"] == name]
+                colour, marker = COLOURS[index % len(COLOURS)], "o" if len(points) < 3 else ""
+                (lines[arm],) = axes.plot(points["step"], points["value"], color=colour, linewidth=1.4, marker=marker)
+            axes.set(title=name, xlabel="step")
+            axes.grid(axis="y", color="#e6e6e6")
+        figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=4, frameon=False)
+        return _svg(figure)
+
+
+def heat_map(entries: pd.DataFrame, column: str) -> str:
+    """One attribute matrix of `tables.attribute_matrices`: its `r` or its `share`."""
+    names = list(entries["target"].unique())
+    matrix = entries[column].to_numpy().reshape(len(names), -1)
+    colours, low = ("RdBu", -1) if column == "r" else ("Blues", 0)
+    with _styled(1.2 + 0.6 * len(names), 0.7 + 0.5 * len(names)) as figure:
+        axes = figure.subplots()
+        axes.pcolormesh(matrix, cmap=colours, vmin=low, vmax=1, edgecolors="white", linewidth=2)
+        for (i, j), value in np.ndenumerate(matrix):
+            ink = "white" if abs(value) > 0.6 else "#222222"
+            axes.text(j + 0.5, i + 0.5, f"{value:.2f}", ha="center", va="center", color=ink)
+        axes.set_xticks(np.arange(len(names)) + 0.5, names)
+        axes.set_yticks(np.arange(len(names)) + 0.5, names)
+        axes.set(xlabel="attribute measured", ylabel="direction chosen for")
+        axes.invert_yaxis()
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+        return _svg(figure)

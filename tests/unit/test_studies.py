@@ -1,0 +1,116 @@
+import codecs
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from hp_core.errors import RunError, UserError
+from hp_core.report import tables
+from hp_core.steps import runner
+from hp_core.studies.build import build, descriptions
+
+STUDY = """\
+model: digits
+data: digits
+metrics: [ppl]
+evaluation:
+  paths: {samples: 4}
+arms:
+  - name: plain
+  - name: tuned
+    training: {steps: 1, lr: 1e-3}
+    projector: {rank: 5}
+"""
+
+
+def from_text(tmp_path, content):
+    (tmp_path / "mine.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return build(str(tmp_path / "mine.yaml"))
+
+
+@pytest.mark.parametrize("study", list(descriptions()))
+def test_every_study_plans_at_paper_scale_with_the_papers_counts(study, runtime):
+    report = build(study, "paper", model="digits", data="digits")
+    fid, ppl, pipl = report.sections[0].cells[0].scores
+    assert (fid.subject.count, fid.subject.judge.name, ppl.samples, pipl.samples) == (
+        50_000,
+        "inception",
+        10_000,
+        10_000,
+    )
+    assert len(fid.subject.shards) > 1 and runner.plan([report], runtime).pending[-1] is report
+
+
+def test_studies_share_equal_arms(runtime):
+    trainings = [step for step in runner.plan([build("reproduce-all")], runtime).pending if step.stage == "train"]
+    assert len(trainings) == 5  # plain, random start, and ranks 5, 10 and full
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        codecs.BOM_UTF8 + STUDY.replace("\n", "\r\n").encode(),
+        STUDY.encode("utf-16"),
+        STUDY.replace("1e-3", "0.001").replace("steps: 1", "steps: '1'") + "\n\n# a comment\n",
+    ],
+    ids=["notepad", "powershell", "spelling"],
+)
+def test_a_study_file_as_people_save_it(tmp_path, saved):
+    assert from_text(tmp_path, saved).key == from_text(tmp_path, STUDY).key
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("rank:", "rnak:", r"arms.1.projector: Unknown key 'rnak'. Did you mean 'rank'"),
+        ("metrics", "metric", "Did you mean 'metrics'"),
+        ("data: digits", "model: other", "'model' is given twice"),
+        ("name: tuned", "name: plain", "Two arms"),
+        ("    training: {steps: 1, lr: 1e-3}\n", "", "needs `training`"),
+        ("  paths", "\tpaths", "line 5"),
+        ("digits", "!!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("model: digits", "model: digits\nname: ../up", "name"),
+        (STUDY, "", "must hold keys"),
+    ],
+)
+def test_a_faulty_study_file_names_the_cause(tmp_path, old, new, cause):
+    with pytest.raises(UserError, match=cause):
+        from_text(tmp_path, STUDY.replace(old, new))
+
+
+def test_paths_are_relative_to_the_study_file(hp, tmp_path):
+    hp("export", "digits", "--format", "hp", "--out", "study/m.safetensors")
+    assert from_text(tmp_path / "study", STUDY.replace("model: digits", "model: m.safetensors")).name == "mine"
+
+
+@pytest.mark.parametrize("example", sorted(Path(__file__).parents[2].glob("examples/*.yaml")), ids=lambda p: p.name)
+def test_examples_plan(hp, example):
+    assert "steps would run" in hp("plan", example)
+
+
+def test_plan_lists_studies_and_missing_inputs(hp):
+    assert all(name in hp("plan") for name in ("projector", "reproduce-all", "nightly-ablations"))
+    assert "--model" in hp("plan", "rank", "--scale", "paper")
+    paper = ["--scale", "paper", "--model", "digits", "--data", "digits", "--weights", "none"]
+    assert "weights-inception-2015" in hp("plan", "rank", *paper)
+
+
+def scores(**columns):
+    shared = {"study": "s", "arm": "a", "metric": "ppl", "stderr": 0.5, "judge": "j", "protocol": "p"}
+    return pd.DataFrame({**shared, **columns})
+
+
+def test_seeds_give_a_mean_and_its_standard_error():
+    assert tables.wide(scores(seed=[0, 1, 2], value=[1.0, 2, 6])).iloc[0].tolist() == [
+        "a",
+        3,
+        3,
+        pytest.approx(1.5275, abs=1e-4),
+    ]
+    assert tables.readable(scores(seed=[0], value=[12.3456]))["ppl"][0] == "12.35 ± 0.50"
+
+
+@pytest.mark.parametrize("column", ["judge", "protocol"])
+def test_no_table_mixes_protocols(column):
+    with pytest.raises(RunError, match="different ways"):
+        tables.wide(scores(seed=0, value=[1.0, 2], arm=["a", "b"], **{column: ["x", "y"]}))
