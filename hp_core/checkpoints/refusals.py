@@ -14,7 +14,10 @@ from pydantic import ValidationError
 from hp_core.errors import UserError
 from hp_core.spec import explain
 
-READABLE = "hp reads StyleGAN2 and StyleGAN3 as saved by NVIDIA's code, rosinality's, HouseholderGAN and hp itself."
+READABLE = (
+    "hp reads StyleGAN2 and StyleGAN3 as saved by NVIDIA's code, rosinality's, HouseholderGAN and hp itself, "
+    "and StarGAN v2 as saved by its authors' code and SmoothingLatentSpace."
+)
 
 MALFORMED = (
     ArithmeticError,

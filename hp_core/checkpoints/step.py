@@ -3,18 +3,18 @@
 from abc import abstractmethod
 from functools import lru_cache
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import torch
 
 from hp_core.checkpoints import native
 from hp_core.checkpoints.checkpoint import Checkpoint, Outline
-from hp_core.checkpoints.contents import Contents
-from hp_core.checkpoints.formats import contents_of
+from hp_core.checkpoints.formats import contents_of, generator_in
 from hp_core.checkpoints.load import load, locate, open_model
 from hp_core.checkpoints.official import FactorOrder, ReadOptions
 from hp_core.checkpoints.refusals import blaming
 from hp_core.models.generator import Generator
+from hp_core.models.translator import Translator
 from hp_core.nn.device import device_of
 from hp_core.steps.job import Job
 from hp_core.steps.locations import file_name, scheme, shown
@@ -25,15 +25,22 @@ from hp_core.steps.step import Stage, Step
 MODEL_FILE = "model.safetensors"
 
 
-class ModelStep(Step):
-    """Writes `model.safetensors`. Its outline is known before it runs, so graphs can be built and checked on it."""
+class NetworkStep(Step):
+    """Writes `model.safetensors`, which holds a generator or a translator."""
+
+    def check(self, runtime: Runtime) -> None:
+        device_of(runtime)
+
+    def _network(self, job: Job) -> Generator | Translator:
+        return _warm(job.fetch(self), device_of(job.runtime))
+
+
+class ModelStep(NetworkStep):
+    """Writes a generator. Its outline is known before it runs, so graphs can be built and checked on it."""
 
     @property
     @abstractmethod
     def outline(self) -> Outline: ...
-
-    def check(self, runtime: Runtime) -> None:
-        device_of(runtime)
 
     def checkpoint(self, job: Job) -> Checkpoint:
         """A copy of one's own, on the CPU."""
@@ -41,11 +48,11 @@ class ModelStep(Step):
 
     def generator(self, job: Job) -> Generator:
         """The frozen generator on the job's device, kept warm between steps. Do not change it."""
-        return _warm(job.fetch(self), device_of(job.runtime))
+        return cast(Generator, self._network(job))
 
 
 @lru_cache(maxsize=2)
-def _warm(folder: Path, device: torch.device) -> Generator:
+def _warm(folder: Path, device: torch.device) -> Generator | Translator:
     return load(folder / MODEL_FILE).to(device)
 
 
@@ -70,13 +77,17 @@ class ImportModel(ModelStep):
     def run(self, job: Job) -> None:
         path = self.source.path()
         with blaming(self.source.name, path):
-            checkpoint = contents_of(path, self.options).build()
+            checkpoint = generator_in(contents_of(path, self.options)).build()
         native.write(checkpoint, job.out / MODEL_FILE)
 
 
 def import_model(model: str, *, factor_order: FactorOrder | None = None, rank: int | None = None) -> ImportModel:
     """The file is checked and any warnings are given now. Its weights are copied only if the step has to run."""
     source, options = Source.of(locate(model)), ReadOptions.of(factor_order, rank)
-    path = source.path() if scheme(source.location) else local_copy(source.location)  # no second download or digest
-    found = open_model(path, shown(model), options, Contents.checked_outline)
+    found = open_model(just_read(source), shown(model), options, lambda found: generator_in(found).checked_outline())
     return ImportModel(source=source, found=found, options=options)
+
+
+def just_read(source: Source) -> Path:
+    """The file of a source that was made a moment ago, with no second download or digest."""
+    return source.path() if scheme(source.location) else local_copy(source.location)

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
-from hp_core.errors import UserError
+from hp_core.errors import UserError, unknown
 from hp_core.registry import Registry
 from hp_core.spec import Spec
 
@@ -29,6 +29,14 @@ class TranslatorSpec(Spec):
     channels: PositiveInt = 3
     domains: PositiveInt
     style_dim: PositiveInt
+    domain_names: tuple[str, ...] = ()
+    """One for each domain, or none."""
+
+    @model_validator(mode="after")
+    def _names_fit_domains(self) -> Self:
+        if len(self.domain_names) not in (0, self.domains):
+            raise ValueError(f"there are {len(self.domain_names)} domain names for {self.domains} domains")
+        return self
 
     @classmethod
     @abstractmethod
@@ -45,6 +53,19 @@ class TranslatorSpec(Spec):
     @property
     def pixels(self) -> int:
         return self.resolution**2
+
+    @property
+    def needs_masks(self) -> bool:
+        """Whether it has a high-pass path, but no landmark network to make the masks for it."""
+        return False
+
+    def domain(self, text: str) -> int:
+        """The domain with this name, or else with this number."""
+        numbers = [str(number) for number in range(self.domains)]
+        for choices in list(self.domain_names), numbers:
+            if text in choices:
+                return choices.index(text)
+        raise unknown("domain", text, dict.fromkeys([*self.domain_names, *numbers]))
 
 
 TRANSLATORS: Registry[type[TranslatorSpec]] = Registry("translator", "hp_core.models")

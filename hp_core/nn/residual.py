@@ -1,0 +1,90 @@
+"""StarGAN v2's pre-activation residual blocks. Resampling is folded into the convolution beside it."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+SLOPE = 0.2
+HALF_VARIANCE = math.sqrt(0.5)
+
+
+def instance_norm(channels: int, affine: bool = True) -> nn.GroupNorm:
+    """One group for each channel. Unlike `nn.InstanceNorm2d`, it keeps the channels-last layout."""
+    return nn.GroupNorm(channels, channels, affine=affine)
+
+
+def conv_then_pool(x: Tensor, conv: nn.Conv2d) -> Tensor:
+    """A 3x3 convolution and a 2x2 average, as one strided 4x4 convolution: 16 products a pixel in place of 36."""
+    return F.conv2d(x, _spread(conv.weight), conv.bias, stride=2, padding=1)
+
+
+def double_then_conv(x: Tensor, conv: nn.Conv2d) -> Tensor:
+    """Nearest-neighbour doubling and a 3x3 convolution, as one transposed 4x4 convolution, with the same saving."""
+    return F.conv_transpose2d(x, _spread(conv.weight, 1).flip(2, 3).transpose(0, 1), conv.bias, stride=2, padding=1)
+
+
+def _spread(kernel: Tensor, divisor: int = 4) -> Tensor:
+    """The kernel convolved with a 2x2 box."""
+    return F.avg_pool2d(kernel, 2, stride=1, padding=1, divisor_override=divisor)
+
+
+def laplacian() -> Tensor:
+    return torch.tensor([[-1.0, -1, -1], [-1, 8, -1], [-1, -1, -1]])
+
+
+class DownBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int, *, halve: bool, normalise: bool) -> None:
+        super().__init__()
+        self.halve = halve
+        self.conv1 = nn.Conv2d(inputs, inputs, 3, padding=1)
+        self.conv2 = nn.Conv2d(inputs, outputs, 3, padding=1)
+        self.norm1, self.norm2 = (instance_norm(inputs) if normalise else nn.Identity() for _ in range(2))
+        self.conv1x1 = nn.Conv2d(inputs, outputs, 1, bias=False) if inputs != outputs else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = F.leaky_relu(self.norm1(x), SLOPE)
+        y = conv_then_pool(y, self.conv1) if self.halve else self.conv1(y)
+        y = self.conv2(F.leaky_relu_(self.norm2(y), SLOPE))
+        return y.add_(self.conv1x1(F.avg_pool2d(x, 2) if self.halve else x)).mul_(HALF_VARIANCE)
+
+
+class AdaIN(nn.Module):
+    def __init__(self, style_dim: int, channels: int) -> None:
+        super().__init__()
+        self.norm = instance_norm(channels, affine=False)
+        self.fc = nn.Linear(style_dim, 2 * channels)
+
+    def forward(self, x: Tensor, s: Tensor) -> Tensor:
+        gain, shift = self.fc(s)[:, :, None, None].chunk(2, dim=1)
+        return (self.norm(x) * (1 + gain)).add_(shift)
+
+
+class UpBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int, style_dim: int, *, double: bool, shortcut: bool) -> None:
+        super().__init__()
+        self.double_size, self.shortcut = double, shortcut
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, padding=1)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, padding=1)
+        self.norm1, self.norm2 = AdaIN(style_dim, inputs), AdaIN(style_dim, outputs)
+        self.conv1x1 = nn.Conv2d(inputs, outputs, 1, bias=False) if shortcut and inputs != outputs else nn.Identity()
+
+    def forward(self, x: Tensor, s: Tensor) -> Tensor:
+        y = F.leaky_relu_(self.norm1(x, s), SLOPE)
+        y = double_then_conv(y, self.conv1) if self.double_size else self.conv1(y)
+        y = self.conv2(F.leaky_relu_(self.norm2(y, s), SLOPE))
+        if not self.shortcut:
+            return y
+        x = self.conv1x1(x)
+        return y.add_(F.interpolate(x, scale_factor=2) if self.double_size else x).mul_(HALF_VARIANCE)
+
+
+def he_initialise(network: nn.Module) -> None:
+    """Normal weights of variance 2 / fan-in, zero biases, and the channels-last layout."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
