@@ -13,7 +13,7 @@ from hp_core.models.translator import TRANSLATORS, Content, Masks, Translator, T
 from hp_core.nn.domain_heads import DomainEncoder, DomainMapping
 from hp_core.nn.fan import FAN
 from hp_core.nn.landmark_masks import landmark_masks
-from hp_core.nn.residual import SLOPE, DownBlock, UpBlock, he_initialise, instance_norm, laplacian
+from hp_core.nn.residual import SLOPE, DownBlock, InstanceNorm, UpBlock, he_initialise, laplacian
 
 MASK_AT = {32: 0, 64: 1, 128: 1}
 """The resolutions that the high-pass path joins, and which of the two masks each takes."""
@@ -80,7 +80,7 @@ class ImageGenerator(nn.Module):
             for a, b, resample in reversed(blocks)
         )
         self.to_rgb = nn.Sequential(
-            instance_norm(widths[0]), nn.LeakyReLU(SLOPE, inplace=True), nn.Conv2d(widths[0], spec.channels, 1)
+            InstanceNorm(widths[0]), nn.LeakyReLU(SLOPE, inplace=True), nn.Conv2d(widths[0], spec.channels, 1)
         )
         he_initialise(self)
 

@@ -10,9 +10,21 @@ SLOPE = 0.2
 HALF_VARIANCE = math.sqrt(0.5)
 
 
-def instance_norm(channels: int, affine: bool = True) -> nn.GroupNorm:
-    """One group for each channel. Unlike `nn.InstanceNorm2d`, it keeps the channels-last layout."""
-    return nn.GroupNorm(channels, channels, affine=affine)
+def _normalised(x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:
+    """Each channel standardised, then scaled and shifted in the same pass.
+
+    The statistics are taken channels-first: torch's channels-last kernel is no quicker, and is off by 1e-3 at 256 px.
+    """
+    return F.group_norm(x.contiguous(), x.shape[1], gain, shift)
+
+
+class InstanceNorm(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _normalised(x, self.weight, self.bias).contiguous(memory_format=torch.channels_last)
 
 
 def conv_then_pool(x: Tensor, conv: nn.Conv2d) -> Tensor:
@@ -40,7 +52,7 @@ class DownBlock(nn.Module):
         self.halve = halve
         self.conv1 = nn.Conv2d(inputs, inputs, 3, padding=1)
         self.conv2 = nn.Conv2d(inputs, outputs, 3, padding=1)
-        self.norm1, self.norm2 = (instance_norm(inputs) if normalise else nn.Identity() for _ in range(2))
+        self.norm1, self.norm2 = (InstanceNorm(inputs) if normalise else nn.Identity() for _ in range(2))
         self.conv1x1 = nn.Conv2d(inputs, outputs, 1, bias=False) if inputs != outputs else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
@@ -53,12 +65,13 @@ class DownBlock(nn.Module):
 class AdaIN(nn.Module):
     def __init__(self, style_dim: int, channels: int) -> None:
         super().__init__()
-        self.norm = instance_norm(channels, affine=False)
         self.fc = nn.Linear(style_dim, 2 * channels)
 
     def forward(self, x: Tensor, s: Tensor) -> Tensor:
-        gain, shift = self.fc(s)[:, :, None, None].chunk(2, dim=1)
-        return (self.norm(x) * (1 + gain)).add_(shift)
+        gain, shift = self.fc(s).expand(len(x), -1).chunk(2, dim=1)
+        as_one_image = x.contiguous().view(1, -1, *x.shape[2:])
+        y = _normalised(as_one_image, (1 + gain).flatten(), shift.flatten())
+        return y.view(x.shape).contiguous(memory_format=torch.channels_last)
 
 
 class UpBlock(nn.Module):

@@ -23,7 +23,10 @@ class Examples:
     def at(self, positions: range) -> tuple[Tensor, Tensor]:
         """Images in [-1, 1] and their labels."""
         count = len(self.subset)
-        indices = self.subset[[_shuffle(count, self.seed, i // count)[i % count] for i in positions]]
+        return self.take(self.subset[[_shuffle(count, self.seed, i // count)[i % count] for i in positions]])
+
+    def take(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
+        """As `at`, by index in the dataset."""
         images = to_unit(from_stored(self.pixels.take(indices), self.device))
         if self.mirror:
             images = torch.where(torch.rand(len(images), 1, 1, 1, device=self.device) < 0.5, images.flip(3), images)

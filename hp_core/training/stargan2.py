@@ -1,0 +1,170 @@
+"""StarGAN v2's objective, in its four phases, with the terms that smooth its style space."""
+
+from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from hp_core.checkpoints.translator import MODEL_FILE, write
+from hp_core.judges.lpips import LPIPS
+from hp_core.models.stargan2 import StarGAN2Spec
+from hp_core.models.translator import Content, Masks
+from hp_core.nn.fan import FAN
+from hp_core.nn.landmark_masks import landmark_masks
+from hp_core.training import losses
+from hp_core.training.recipe import LoopSpec, Losses, Phase, Recipe, adam
+from hp_core.training.stargan2_examples import DomainExamples
+from hp_core.training.style_losses import StyleTerms
+
+Guide = Literal["latent", "reference"]
+BETAS = 0.0, 0.99
+
+
+class StarGAN2Training(LoopSpec):
+    """The defaults are the official code's, with which it trains on CelebA-HQ."""
+
+    steps: NonNegativeInt = 100_000
+    batch: PositiveInt = 8
+    lr: PositiveFloat = 1e-4
+    mapping_lr: PositiveFloat = 1e-6
+    weight_decay: NonNegativeFloat = 1e-4
+    r1_gamma: NonNegativeFloat = 1
+    r1_interval: PositiveInt = 1
+    style: NonNegativeFloat = 1
+    diversity: NonNegativeFloat = 1
+    diversity_until: PositiveFloat = 1
+    """The share of training over which the diversity weight falls linearly to 0."""
+    cycle: NonNegativeFloat = 1
+    terms: StyleTerms = StyleTerms()
+    content: NonNegativeFloat = 0
+    """The weight of L_cont."""
+    ema: float = Field(default=0.999, ge=0, lt=1)
+    ema_ramp: NonNegativeFloat = 0
+    """If not 0, the average's half-life is at most this share of the steps done, so it forgets its start."""
+    mirror: bool = True
+    crop: float = Field(default=0.5, ge=0, le=1)
+
+
+class Helpers(NamedTuple):
+    """Pretrained networks. They never change, so they are no part of the recipe's state."""
+
+    fan: FAN | None = None
+    lpips: LPIPS | None = None
+
+
+@dataclass
+class Batch:
+    x: Tensor
+    source: Tensor
+    target: Tensor
+    guides: dict[Guide, tuple[Tensor, Tensor]]
+    """Two latents, and two images of the target domain."""
+    masks: Masks | None
+    features: list[Tensor] | None
+    """Of `x`, for L_cont."""
+    content: Content | None = None
+    """Of `x`, kept between the discriminator's phases, during which the generator stands still."""
+
+
+class StarGAN2Recipe(Recipe[Batch]):
+    def __init__(
+        self, spec: StarGAN2Training, network: StarGAN2Spec, examples: DomainExamples, helpers: Helpers
+    ) -> None:
+        super().__init__()
+        self.spec, self.network, self.examples, self.helpers = spec, network, examples, helpers
+        self.pixels, self.step = network.pixels, 0
+        self.T, self.D = network.replace(landmarks=False).build(), network.discriminator()
+        self.T_ema = deepcopy(self.T)
+        self.to(examples.examples.device)
+        parts = {"D": self.D, "G": self.T.generator, "E": self.T.style_encoder, "F": self.T.mapping}
+        self.optimisers = {
+            name: adam(part, spec.mapping_lr if name == "F" else spec.lr, BETAS, spec.weight_decay, fused=True)
+            for name, part in parts.items()
+        }
+        self.phases = [
+            Phase(("D",), partial(self.discriminator_losses, "latent")),
+            Phase(("D",), partial(self.discriminator_losses, "reference")),
+            Phase(("G", "E", "F"), partial(self.generator_losses, "latent")),
+            Phase(("G",), partial(self.generator_losses, "reference")),
+        ]
+
+    def draw(self, positions: range) -> Batch:
+        count, lpips = len(positions), self.helpers.lpips
+        x, source = self.examples.of(self.examples.random_domains(count))
+        references, target = self.examples.of(self.examples.random_domains(count).repeat(2))
+        z = torch.randn(2, count, self.T.z_dim, device=x.device)
+        guides: dict[Guide, tuple[Tensor, Tensor]] = {
+            "latent": (z[0], z[1]),
+            "reference": (references[:count], references[count:]),
+        }
+        return Batch(x, source, target[:count], guides, self._masks(x), lpips.embed(x) if lpips else None)
+
+    def discriminator_losses(self, guide: Guide, batch: Batch) -> Losses:
+        spec = self.spec
+        with torch.no_grad():
+            batch.content = batch.content or self.T.encode(batch.x, batch.masks)
+            fake = self.T.decode(batch.content, self._style(guide, batch.guides[guide][0], batch.target))
+        terms = {}
+        if spec.r1_gamma and self.step % spec.r1_interval == 0:
+            x = batch.x.detach().requires_grad_()
+            on_real, on_fake = self.D(x, batch.source), self.D(fake, batch.target)
+            terms["r1"] = spec.r1_gamma * spec.r1_interval * losses.r1(on_real, x)
+        else:
+            on_real, on_fake = self.D(torch.cat([batch.x, fake]), torch.cat([batch.source, batch.target])).chunk(2)
+        terms |= {"real": losses.logistic(on_real, real=True), "fake": losses.logistic(on_fake, real=False)}
+        return {f"{guide}/{name}": term for name, term in terms.items()}
+
+    def generator_losses(self, guide: Guide, batch: Batch) -> Losses:
+        spec, T, x, (first, second) = self.spec, self.T, batch.x, batch.guides[guide]
+        s, other = self._style(guide, torch.cat([first, second]), batch.target.repeat(2)).chunk(2)
+        own, content = T.style_from_image(x, batch.source), T.encode(x, batch.masks)
+        fake = T.decode(content, s)
+        terms = {"adversarial": losses.logistic(self.D(fake, batch.target), real=True)}
+        if spec.style:
+            terms["style"] = spec.style * F.l1_loss(T.style_from_image(fake, batch.target), s)
+        if self.diversity_weight:
+            with torch.no_grad():
+                other_fake = T.decode(content, other)
+            terms["diversity"] = -self.diversity_weight * F.l1_loss(fake, other_fake)
+        if spec.cycle:
+            terms["cycle"] = spec.cycle * F.l1_loss(T.translate(fake, own, self._masks(fake)), x)
+        negative = T.style_from_latent(first, batch.source) if guide == "latent" and spec.terms.triplet else own
+        terms |= spec.terms.losses(s, other, negative, own, batch.source != batch.target, self.progress)
+        if (lpips := self.helpers.lpips) and batch.features:
+            terms["content"] = spec.content * lpips.between(batch.features, lpips.embed(fake)).mean()
+        return {f"{guide}/{name}": term for name, term in terms.items()}
+
+    @property
+    def progress(self) -> float:
+        return self.step / self.spec.steps
+
+    @property
+    def diversity_weight(self) -> float:
+        return self.spec.diversity * max(0.0, 1 - self.progress / self.spec.diversity_until)
+
+    def schedule(self, step: int) -> dict[str, Tensor]:
+        self.step = step
+        return {}
+
+    def averages(self, step: int) -> Iterable[tuple[nn.Module, nn.Module, float]]:
+        ramp = 0.5 ** (1 / (self.spec.ema_ramp * (step + 1))) if self.spec.ema_ramp else 1
+        return [(self.T_ema, self.T, min(self.spec.ema, ramp))]
+
+    def save(self, folder: Path) -> Path:
+        T = deepcopy(self.T_ema)
+        T.spec, T.fan = self.network, self.helpers.fan
+        write(T, folder / MODEL_FILE)
+        return folder / MODEL_FILE
+
+    def _style(self, guide: Guide, given: Tensor, domain: Tensor) -> Tensor:
+        return (self.T.style_from_latent if guide == "latent" else self.T.style_from_image)(given, domain)
+
+    def _masks(self, x: Tensor) -> Masks | None:
+        return landmark_masks(self.helpers.fan(x)) if self.helpers.fan else None
