@@ -11,7 +11,9 @@ from flows.cli.studies import show_results
 from hp_core.errors import UserError
 
 if TYPE_CHECKING:
+    from hp_core.checkpoints.translator import TranslatorStep
     from hp_core.data.dataset import Dataset
+    from hp_core.metrics.evaluation import Evaluation, MetricSpec
     from hp_core.steps.source import Source
 
 
@@ -28,6 +30,10 @@ def evaluate(
     directions: str | None = None,
     preset: Literal["paper", "nvidia", "rosinality"] | None = None,
     size: str | None = None,
+    trunk: Literal["alex", "vgg"] | None = None,
+    guidance: Literal["latent", "reference"] | None = None,
+    reals: str | None = None,
+    arcface: str | None = None,
     assignments: Settings = (),
     common: Common = DEFAULTS,
 ) -> None:
@@ -36,13 +42,15 @@ def evaluate(
     Parameters
     ----------
     subject
-        A model file, `digits` for the built-in model, or a dataset of generated images.
+        A model file, `digits` for the built-in model, a dataset of generated images, or the frames of paths.
     metrics
         Comma-separated: fid, fd_digits, fd_dinov2, fd, kid, precision, recall, ppl, pipl, attribute_correlation.
+        Along paths: ps, ps_lpips, step_lpips, step_lpips_star, step_ppl; add _intra or _inter, and _slerp, to choose.
+        For a translator also: diversity, frd, frd_digits, accuracy_digits, compactness.
     out
         The CSV file to write.
     data
-        The real images, or their statistics as an .npz file.
+        The real images, or their statistics as an .npz file. For a translator, the labelled images to translate.
     samples
         For every metric, in place of the paper's 50,000 (distances), 10,000 (paths) and 2,000 (attributes).
     batch
@@ -55,13 +63,23 @@ def evaluate(
         The protocol of ppl and pipl; paper by default.
     size
         Crop and resize two sets of images to N or HEIGHTxWIDTH.
+    trunk
+        The network of LPIPS for ps, the step metrics and diversity; alex by default.
+    guidance
+        Where a translator's styles come from; latents if it has them.
+    reals
+        The images with which a translator's Fréchet distances compare; --data by default.
+    arcface
+        The file model_ir_se50.pth, for frd.
     assignments
         Any other setting, as key=value, such as paths.crop=true.
     """
     from flows.cli.execute import execute
-    from hp_core.checkpoints.step import import_model
+    from hp_core.checkpoints.translator import TranslatorStep, import_any
     from hp_core.data.dataset import Dataset
-    from hp_core.metrics.evaluation import Evaluation, MetricSpec
+    from hp_core.data.frames import FrameOrder
+    from hp_core.metrics.evaluation import PATH_METRIC, Evaluation, MetricSpec
+    from hp_core.metrics.walks import StoredWalks
     from hp_core.report import tables
     from hp_core.report.layout import Cell
     from hp_core.sampling.draws import population
@@ -72,13 +90,26 @@ def evaluate(
         "features": settings((), samples=samples, judge=judge),
         "paths": settings((), samples=samples, preset=preset),
         "attributes": settings((), samples=samples),
+        "distance": settings((), trunk=trunk),
+        "smoothness": settings((), samples=samples),
+        "translation": settings((), samples=samples, triplets=samples, arcface=arcface),
+        "pairs": settings((), sources=samples),
     }
     spec = MetricSpec.parse(settings(assignments, **options), "Settings")
-    if _holds_images(subject):
+    model = None if _holds_images(subject) else import_any(subject)
+    if isinstance(model, TranslatorStep):
+        if directions or image_size(size) not in (None, model.network_spec.size):
+            raise UserError("A translator takes no --directions or --size. Images are brought to its own size.")
+        evaluation = _of_translator(model, names(metrics), spec, data, reals, guidance, common.seed)
+    elif guidance or reals:
+        raise UserError("--guidance and --reals are for translators. Leave them out.")
+    elif model is None and any(map(PATH_METRIC.fullmatch, names(metrics))):
+        frames = read_dataset(subject, image_size(size), view=FrameOrder())
+        evaluation = Evaluation(names(metrics), spec, StoredWalks(data=frames))
+    elif model is None:
         images = read_dataset(subject, image_size(size), limit=samples)
         evaluation = Evaluation(names(metrics), spec, images, _reference(data, image_size(size), None))
     else:
-        model = import_model(subject)
         generator = model.outline.generator
         if image_size(size) not in (None, generator.size):
             raise UserError("--size is for sets of images. Real images are brought to the model's own size.")
@@ -94,6 +125,28 @@ def evaluate(
     if path:
         tables.write_csv(frame[tables.COLUMNS], path)
         console.out.print(f"Wrote {path}")
+        if len(pairs := tables.domain_pairs(frame)):
+            tables.write_csv(pairs, path := path.with_stem(f"{path.stem}-pairs"))
+            console.out.print(f"Wrote {path}")
+
+
+def _of_translator(
+    model: "TranslatorStep",
+    metrics: tuple[str, ...],
+    spec: "MetricSpec",
+    data: str | None,
+    reals: str | None,
+    guidance: Literal["latent", "reference"] | None,
+    seed: int,
+) -> "Evaluation":
+    from hp_core.metrics.evaluation import Evaluation
+    from hp_core.metrics.translations import translations
+
+    if data is None:
+        raise UserError("A translator is scored on labelled images, best held out of training. Name them with --data.")
+    size, channels = model.network_spec.size, model.network_spec.channels
+    subject = translations(model, read_dataset(data, size, channels), seed, guidance)
+    return Evaluation(metrics, spec, subject, _reference(reals, size, channels))
 
 
 def _holds_images(location: str) -> bool:

@@ -9,6 +9,7 @@ from hp_core.data.limits import MAX_PREPARED_BYTES
 from hp_core.data.prepare import Prepare, Selection, content_digest, labels_at
 from hp_core.data.stored import Images
 from hp_core.data.survey import chosen, survey
+from hp_core.data.view import View
 from hp_core.errors import UserError
 from hp_core.spec import Spec
 from hp_core.steps.job import Job, Progress, silent
@@ -38,6 +39,7 @@ class Dataset(Spec):
     protocol: str
     """The images' content and how they were brought to size, for the `protocol` of a result."""
     class_names: tuple[str, ...] = Field(default=(), exclude=True)
+    class_counts: tuple[int, ...] = Field(default=(), exclude=True)
     notes: tuple[str, ...] = Field(default=(), exclude=True)
     """What was left out or chosen on the user's behalf."""
 
@@ -58,18 +60,20 @@ def dataset(
     resize: Resize = "lanczos",
     labels: Location | None = None,
     column: str | None = None,
+    view: View | None = None,
     progress: Progress = silent,
 ) -> Dataset:
     """The dataset at `location`, at its own size and channels unless they are given.
 
     `limit` keeps that many images, spread evenly. `labels` is a label table, and `column` picks its column.
+    `view` picks among the images before `limit` does.
     The first call reads every chosen image's bytes, and reports to `progress`.
     """
     if limit is not None and limit < 1:
         raise UserError(f"A dataset's limit must be at least 1; got {limit}.")
     options = {"size": size or (1, 1), "channels": 1 if channels is None else channels, "crop": crop, "resize": resize}
     asked = Fit.parse(options, "Preparing images")
-    origin = origin_of(location, labels, column, size)
+    origin = origin_of(location, labels, column, size).replace(view=view)
     images = open_origin(origin)
     count = min(len(images), limit or len(images))
     _refuse_excess(count, asked)
@@ -101,6 +105,7 @@ def dataset(
         classes=images.labels.classes if images.labels else 0,
         protocol=f"data={digest[:12]};size={fit.size[0]}x{fit.size[1]};channels={fit.channels};{method}",
         class_names=images.labels.names if images.labels else (),
+        class_counts=tuple(np.bincount(values, minlength=images.labels.classes).tolist()) if images.labels else (),
         notes=tuple(images.notes),
     )
 

@@ -48,7 +48,8 @@ def open_origin(origin: Origin) -> Images:
     reader = READERS[formats[0]]
     if (origin.labels or origin.column) and not reader.takes_table:
         raise UserError(f"A label table refers to images by file name, and those of {place.name} have none.")
-    return reader.open(place)
+    images = reader.open(place)
+    return origin.view.of(images, place.name) if origin.view else images
 
 
 def _unclaimed(place: Place) -> UserError:

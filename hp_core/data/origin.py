@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import Field
 
 from hp_core.data.stored import Images
+from hp_core.data.view import View
 from hp_core.registry import Registry
 from hp_core.spec import Spec
 from hp_core.steps.folders import Tree, open_folder
@@ -26,6 +27,7 @@ class Origin(Spec):
     column: str | None = None
     size: tuple[int, int] | None = None
     """The wanted size, for a format that stores several."""
+    view: View | None = None
 
 
 class Place:

@@ -1,5 +1,6 @@
 """What is to be scored and how, and the registry that turns metric names into steps."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -9,12 +10,19 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from hp_core.data.dataset import Dataset
 from hp_core.directions.discover import DirectionSpec, DirectionStep, discover
 from hp_core.errors import UserError
+from hp_core.judges.lpips_star import Distance, Trunk
 from hp_core.metrics.score import Score
+from hp_core.metrics.translations import Edits, Subject, Translations
 from hp_core.registry import Registry
 from hp_core.sampling.draws import Population
 from hp_core.sampling.paths import Space
 from hp_core.spec import Spec
 from hp_core.steps.source import Source
+
+PATH_METRIC = re.compile(r"(?P<family>ps|ps_lpips|step_\w+?)(_(?P<span>intra|inter))?(?P<slerp>_slerp)?")
+PAIRS = "pair_fd"
+BESIDE = {"frd": "frd_cosine", "frd_digits": "frd_digits_cosine"}
+"""The metrics that come with others."""
 
 
 class PathSpec(Spec):
@@ -48,17 +56,53 @@ class FeatureSpec(Spec):
     samples: PositiveInt = 50_000
 
 
+class DistanceSpec(Spec):
+    """LPIPS and LPIPS* for PS, the steps along its paths, and diversity."""
+
+    trunk: Trunk = "alex"
+    weights: str | None = None
+    """For LPIPS*: a file from `hp train lpips-star`. If absent, those of LPIPS."""
+
+
+class SmoothnessSpec(Spec):
+    samples: PositiveInt | None = None
+    """If absent, 1,000 paths of a model, or all those of a folder."""
+    frames: int | None = Field(default=None, ge=3, le=10_000)
+    """If absent, 20, or as many as a folder's paths have."""
+
+
+class TranslationSpec(Spec):
+    samples: PositiveInt = 2000
+    """Sources, for diversity, FRD and accuracy."""
+    outputs: int = Field(default=10, ge=2)
+    """Translations of each source, for diversity."""
+    triplets: PositiveInt = 10_000
+    arcface: str | None = None
+
+
+class PairSpec(Spec):
+    """A translator's Fréchet distances."""
+
+    sources: PositiveInt | None = None
+    """The most images of each domain to translate. If absent, all."""
+    outputs: PositiveInt = 10
+
+
 class MetricSpec(Spec):
     features: FeatureSpec = FeatureSpec()
     paths: PathSpec = PathSpec()
     attributes: AttributeSpec = AttributeSpec()
+    distance: DistanceSpec = DistanceSpec()
+    smoothness: SmoothnessSpec = SmoothnessSpec()
+    translation: TranslationSpec = TranslationSpec()
+    pairs: PairSpec = PairSpec()
 
 
 @dataclass(frozen=True)
 class Evaluation:
     metrics: tuple[str, ...]
     spec: MetricSpec
-    subject: Population | Dataset
+    subject: Population | Dataset | Subject
     reference: Dataset | Source | None = None
     """Real images, or their statistics in an .npz file."""
     directions: DirectionStep | None = None
@@ -66,10 +110,30 @@ class Evaluation:
     def scores(self) -> list[Score]:
         if not self.metrics:
             raise UserError(f"Name at least one metric. Choose from: {', '.join(METRICS)}.")
-        steps = [METRICS["fd" if name.startswith("fd_") else name](self, name) for name in self.metrics]
+        names = [name for asked in self.metrics for name in (asked, BESIDE.get(asked, asked))]
+        steps = [METRICS[self._entry(name)](self, name) for name in dict.fromkeys(names)]
         return list({step.key: step for step in steps}.values())
 
+    def _entry(self, name: str) -> str:
+        if parts := PATH_METRIC.fullmatch(name):
+            return parts["family"]
+        entry = "fd" if name.startswith("fd_") else name
+        return PAIRS if entry in ("fd", "fid") and isinstance(self.subject, Translations) else entry
+
+    def distance(self, size: tuple[int, int]) -> Distance:
+        return Distance.of(self.spec.distance.trunk, size, self.spec.distance.weights)
+
+    def translations(self, metric: str) -> Translations:
+        if not isinstance(self.subject, Translations):
+            raise UserError(f"{metric} needs a translator, such as a StarGAN v2 model, and labelled images as --data.")
+        return self.subject
+
+    def edits(self, metric: str) -> Edits:
+        return self.subject if isinstance(self.subject, Edits) else self.translations(metric)
+
     def population(self, metric: str) -> Population:
+        if isinstance(self.subject, Subject):
+            raise UserError(f"{metric} is not defined for a translator or for frames. Leave it out.")
         if not isinstance(self.subject, Population):
             raise UserError(f"{metric} needs a model, and cannot be computed from images.")
         return self.subject

@@ -128,6 +128,7 @@ def of_subject(evaluation: Evaluation, judge: Judge) -> FeatureSet:
     subject = evaluation.subject
     if isinstance(subject, Dataset):
         return of_dataset(subject, judge).replace(origin=f"images={subject.size[0]}x{subject.size[1]}")
+    subject = evaluation.population("A metric of distributions")
     count, seconds = evaluation.spec.features.samples, subject.seconds + judge.seconds_for(subject.generator.pixels)
     shards = [
         GeneratedFeatures(population=subject, judge=judge, start=start, stop=stop)

@@ -129,7 +129,7 @@ class Frechet(Score):
         )
 
 
-def _judge(evaluation: Evaluation, name: str) -> Judge:
+def judge_named(evaluation: Evaluation, name: str) -> Judge:
     """`fid` is the standard Inception. `fd_NAME` is the evaluation's own judge if it has that name."""
     if name == "fid":
         return catalogued("inception", "feature")
@@ -140,7 +140,7 @@ def _judge(evaluation: Evaluation, name: str) -> Judge:
 @METRICS.register("fid")
 @METRICS.register("fd")
 def frechet(evaluation: Evaluation, name: str) -> Score:
-    judge = _judge(evaluation, name)
+    judge = judge_named(evaluation, name)
     if isinstance(evaluation.reference, Source):
         subject = features.of_subject(evaluation, judge)
         subject.require(2, name)

@@ -1,25 +1,51 @@
 """What every registered metric must do."""
 
 import pytest
+import torch
 
 from hp_core.checkpoints.step import import_model
+from hp_core.checkpoints.translator import import_translator, write
 from hp_core.data.dataset import dataset
+from hp_core.data.split import Split
 from hp_core.directions.discover import DirectionSpec, discover
 from hp_core.metrics.evaluation import METRICS, Evaluation, MetricSpec
 from hp_core.metrics.score import Result
+from hp_core.metrics.translations import translations
+from hp_core.models.stargan2 import StarGAN2Spec
 from hp_core.sampling.draws import population
 from hp_core.steps import runner, shards
 from hp_core.steps.job import fetch
 from hp_core.steps.runtime import Runtime
 
-SPEC = MetricSpec(features={"judge": "digits", "samples": 200}, paths={"samples": 12}, attributes={"samples": 12})
-WITH_OWN_WEIGHTS = {"fid"}  # tests/parity/test_judges.py runs it on seeded weights
+SPEC = MetricSpec(
+    features={"judge": "digits", "samples": 200},
+    paths={"samples": 12},
+    attributes={"samples": 12},
+    distance={"trunk": "vgg"},
+    smoothness={"samples": 4, "frames": 3},
+    translation={"samples": 24, "outputs": 2, "triplets": 12},
+    pairs={"sources": 3, "outputs": 2},
+)
+WITH_OWN_WEIGHTS = {"fid", "frd", "frd_cosine"}  # tests/parity runs them on seeded weights
+OF_TRANSLATORS = ("accuracy", "compactness", "diversity", "frd", "pair", "ps_lpips", "step_lpips")
+
+
+def evaluation(metric, folder, seed):
+    if metric.startswith(OF_TRANSLATORS):
+        domains = 10 if metric == "accuracy_digits" else 3  # so that an untrained model hits some targets
+        if not (path := folder / "translator.safetensors").exists():
+            torch.manual_seed(0)
+            write(StarGAN2Spec.tiny(channels=1, domains=domains).build(), path)
+        data = dataset("digits", view=Split(side="test", held_out=5, per_class=True, classes=domains))
+        guidance = "reference" if metric in ("compactness", "step_lpips") else "latent"
+        name = f"{metric}_inter" if metric.startswith(("ps", "step")) else metric
+        return Evaluation((name,), SPEC, translations(import_translator(str(path)), data, seed, guidance))
+    model, data = import_model("digits"), dataset("digits", limit=200)
+    return Evaluation((metric,), SPEC, population(model, seed, data, ""), data, discover(model, DirectionSpec(count=2)))
 
 
 def score(metric, store, batch=None, seed=0):
-    model, data = import_model("digits"), dataset("digits", limit=200)
-    subject, directions = population(model, seed, data, ""), discover(model, DirectionSpec(count=2))
-    (step,) = Evaluation((metric,), SPEC, subject, data, directions).scores()
+    step = evaluation(metric, store.parent, seed).scores()[0]
     runtime = Runtime(store=str(store), device="cpu", batch=batch)
     work = runner.plan([step], runtime)
     runner.run([step], runtime)

@@ -1,0 +1,105 @@
+"""Shards that give each sample a row of numbers, and the score that is their mean."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import ClassVar, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hp_core.errors import RunError, UserError
+from hp_core.judges.judge import Judge
+from hp_core.metrics.score import SHARD_SECONDS, Result, Score, protocol
+from hp_core.metrics.translations import Subject
+from hp_core.nn.device import batch_of, device_of, true_float32
+from hp_core.nn.pixels import quantise
+from hp_core.steps.job import Job
+from hp_core.steps.runtime import Runtime
+from hp_core.steps.shards import Shard, rows, spans
+from hp_core.steps.step import Stage
+
+Measurer = Callable[[range], Tensor]
+VALUES = "values"
+
+
+class Measure(Shard):
+    """Writes `values.npy`, float32 with a row for each sample."""
+
+    stage: ClassVar[Stage] = "measure"
+
+    subject: Subject
+    judge: Judge | None = None
+
+    @abstractmethod
+    def measurer(self, job: Job) -> Measurer: ...
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind.replace('-', ' ')} {self.subject.name}".strip()
+
+    def check(self, runtime: Runtime) -> None:
+        device_of(runtime)
+        if self.judge:
+            self.judge.check(runtime)
+
+    def run(self, job: Job) -> None:
+        pixels = max(self.subject.pixels, self.judge.pixels(self.subject.pixels) if self.judge else 0)
+        with torch.no_grad(), true_float32():
+            measure, batches = self.measurer(job), job.batches(self.start, self.stop, batch_of(job.runtime, pixels))
+            values = torch.cat([measure(batch).float().cpu() for batch in batches])
+        np.save(job.out / f"{VALUES}.npy", finite(values).numpy())
+
+
+M = TypeVar("M", bound=Measure)
+
+
+def sharded(make: Callable[..., M], samples: int, seconds: float, metric: str) -> tuple[M, ...]:
+    """`make` takes `start` and `stop`. `seconds` is a rough time for one sample."""
+    if samples < 2:
+        raise UserError(f"{metric} needs at least 2 samples.")
+    return tuple(make(start=start, stop=stop) for start, stop in spans(samples, SHARD_SECONDS / seconds))
+
+
+def merged(job: Job, shards: Sequence[Measure], samples: int) -> np.ndarray:
+    return np.concatenate(list(rows(job, shards, VALUES, samples))).astype(np.float64)
+
+
+def finite(values: Tensor) -> Tensor:
+    if not values.isfinite().all():
+        raise RunError("The model or its judge gave values that are not finite.")
+    return values
+
+
+def shown(images: Tensor) -> Tensor:
+    """What a feature judge takes: the uint8 RGB pixels that saved images would have."""
+    return quantise(finite(images)).expand(-1, 3, -1, -1)
+
+
+def mean_result(metric: str, values: np.ndarray, judge: str, settings: str) -> Result:
+    return Result(
+        metric=metric,
+        value=values.mean(),
+        stderr=values.std(ddof=1) / math.sqrt(len(values)),
+        samples=len(values),
+        judge=judge,
+        protocol=protocol(settings, n=len(values)),
+    )
+
+
+class Mean(Score):
+    """Of one column of the shards' rows."""
+
+    kind: ClassVar[str] = "mean"
+
+    metric: str
+    shards: tuple[Measure, ...]
+    samples: int
+    column: int = 0
+    label: str
+    settings: str
+
+    def result(self, job: Job) -> Result:
+        values = merged(job, self.shards, self.samples)[:, self.column]
+        return mean_result(self.metric, values, self.label, self.settings)

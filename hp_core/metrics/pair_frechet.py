@@ -1,0 +1,115 @@
+"""A translator's Fréchet distance: for each ordered pair of domains, from the translations to the target's reals."""
+
+from functools import partial
+from itertools import permutations
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hp_core.data.dataset import Dataset
+from hp_core.data.survey import chosen
+from hp_core.errors import UserError
+from hp_core.judges.judge import Judge
+from hp_core.metrics import features
+from hp_core.metrics.evaluation import METRICS, PAIRS, Evaluation
+from hp_core.metrics.features import FeatureSet
+from hp_core.metrics.frechet import frechet_distance, judge_named, moments
+from hp_core.metrics.measure import VALUES, Measure, Measurer, sharded, shown
+from hp_core.metrics.score import Result, Score, protocol
+from hp_core.metrics.translations import Translations, domain_names
+from hp_core.steps.job import Job
+from hp_core.steps.shards import Rows, rows
+
+
+def _pairs(sources: tuple[int, ...]) -> list[tuple[int, int]]:
+    return list(permutations(range(len(sources)), 2))
+
+
+class PairFeatures(Measure):
+    """A sample is one source with one target, pair by pair. Its row is [outputs, D]."""
+
+    kind: ClassVar[str] = "translation-features"
+
+    subject: Translations
+    judge: Judge
+    sources: tuple[int, ...]
+    """How many images of each domain are translated."""
+    outputs: int
+
+    def measurer(self, job: Job) -> Measurer:
+        run, network = self.subject.open(job), self.judge.network(job.runtime)
+        picked = [some[chosen(len(some), n, 0, n)] for some, n in zip(run.members, self.sources, strict=True)]
+        tasks = np.array([(source, target) for home, target in _pairs(self.sources) for source in picked[home]])
+
+        def measure(samples: range) -> Tensor:
+            cases = run.draw("pairs", samples, self.outputs, given=tasks[samples])
+            return torch.stack([network(shown(images)) for images in run.outputs(cases)], dim=1)
+
+        return measure
+
+
+class PairFrechet(Score):
+    """The value is the mean over the pairs. Each pair's own is in the detail."""
+
+    kind: ClassVar[str] = "pair-frechet"
+
+    shards: tuple[PairFeatures, ...]
+    reals: FeatureSet
+    labels: Dataset
+    domains: tuple[str, ...]
+
+    def result(self, job: Job) -> Result:
+        shard, labels, reals = self.shards[0], self.labels.labels(job), self.reals.open(job)
+        counts = [shard.sources[home] * shard.outputs for home, _ in _pairs(shard.sources)]
+        parts = rows(job, self.shards, VALUES, sum(counts) // shard.outputs)
+        made, ends = Rows([part.reshape(-1, part.shape[2]) for part in parts]), np.cumsum(counts)
+        targets = [moments(features.blocks(reals, np.flatnonzero(labels == i))) for i in range(len(self.domains))]
+        pairs: list[Any] = []
+        for (home, target), count, end in zip(_pairs(shard.sources), counts, ends, strict=True):
+            value = frechet_distance(*targets[target], *moments(features.blocks(made, np.arange(end - count, end))))
+            pairs.append({"source": self.domains[home], "target": self.domains[target], "value": value, "n": count})
+        fewest, width = min(*counts, *np.bincount(labels)), len(targets[0][0])
+        caveat = (
+            f"One side of a pair has {fewest} images for {width} features, so the distance is strongly biased "
+            "upwards. Compare it only with results on as many images."
+        )
+        return Result(
+            metric="fid" if shard.judge.name == "inception" else f"fd_{shard.judge.name}",
+            value=np.mean([pair["value"] for pair in pairs]),
+            samples=sum(counts),
+            judge=shard.judge.label,
+            protocol=protocol(
+                shard.subject.protocol,
+                f"real_{self.labels.protocol.partition(';')[0]}",
+                reals=self.reals.count,
+                input=shard.judge.preprocessing,
+                mean_of_pairs=len(pairs),
+                outputs=shard.outputs,
+                n=sum(counts),
+            ),
+            caveat=caveat if fewest <= width else None,
+            detail={"pairs": pairs},
+        )
+
+
+@METRICS.register(PAIRS)
+def pair_frechet(evaluation: Evaluation, name: str) -> Score:
+    """`fid` and `fd_NAME` come here for a translator."""
+    subject, spec = evaluation.translations(name), evaluation.spec.pairs
+    judge, reals = judge_named(evaluation, "fd" if name == PAIRS else name), evaluation.reference or subject.data
+    if not isinstance(reals, Dataset) or domain_names(reals) != subject.domains:
+        raise UserError(f"{name} needs real images of the same domains: {', '.join(subject.domains)}. Give those.")
+    subject.require(spec.outputs, name)
+    sources = tuple(min(count, spec.sources or count) for count in subject.data.class_counts)
+    if min(*reals.class_counts, min(sources) * spec.outputs) < 2:
+        raise UserError(f"{name} needs at least 2 real images and 2 translations for each domain. Add images.")
+    shard = partial(PairFeatures, subject=subject, judge=judge, sources=sources, outputs=spec.outputs)
+    seconds = spec.outputs * (subject.seconds + judge.seconds_for(subject.pixels))
+    return PairFrechet(
+        shards=sharded(shard, sum(sources) * (len(sources) - 1), seconds, name),
+        reals=features.of_dataset(reals, judge),
+        labels=reals,
+        domains=subject.domains,
+    )

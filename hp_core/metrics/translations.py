@@ -1,0 +1,193 @@
+"""A translator's random inputs. Sample i always gets the same ones, in whatever batch or shard it falls."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeInt
+from torch import Tensor
+
+from hp_core.checkpoints.translator import TranslatorStep
+from hp_core.data.dataset import Dataset, Pixels
+from hp_core.errors import UserError
+from hp_core.metrics.score import protocol
+from hp_core.models.translator import Translator
+from hp_core.nn.pixels import from_stored, to_unit
+from hp_core.spec import Spec
+from hp_core.steps.job import Job
+from hp_core.streams import stream
+
+Guidance = Literal["latent", "reference"]
+
+
+class Cases(NamedTuple):
+    """Each sample's source, and what makes its styles: the first of the source's domain, the rest of its target."""
+
+    sources: np.ndarray
+    domains: np.ndarray
+    """[N, styles]"""
+    z: np.ndarray
+    references: np.ndarray
+
+
+@dataclass(frozen=True)
+class Translating:
+    T: Translator
+    pixels: Pixels
+    guidance: Guidance
+    seed: int
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        return [np.flatnonzero(self.pixels.labels == domain) for domain in range(self.pixels.labels.max() + 1)]
+
+    def draw(self, purpose: str, indices: Sequence[int], styles: int, given: np.ndarray | None = None) -> Cases:
+        """With `styles` of the target domain. All pairs of domains are as likely, and references differ.
+
+        `given` [N, 2] are the source images and target domains, if they are not to be drawn.
+        """
+        rows = []
+        for row, index in enumerate(indices):
+            random = stream(self.seed, purpose, index)
+            home, target = random.choice(len(self.members), 2, replace=False)
+            source = random.choice(self.members[home])
+            if given is not None:
+                source, target = given[row]
+                home = self.pixels.labels[source]
+            z = random.standard_normal((1 + styles, self.T.z_dim), np.float32)
+            others = random.choice(self.members[target], styles, replace=self.guidance == "latent")
+            rows.append((source, [home, *[target] * styles], z, [random.choice(self.members[home]), *others]))
+        return Cases(*map(np.array, zip(*rows, strict=True)))
+
+    def images(self, indices: np.ndarray) -> Tensor:
+        return to_unit(from_stored(self.pixels.take(indices), self.T.device))
+
+    def style(self, cases: Cases, slot: int) -> Tensor:
+        domains = torch.from_numpy(cases.domains[:, slot]).to(self.T.device)
+        if self.guidance == "latent":
+            return self.T.style_from_latent(torch.from_numpy(cases.z[:, slot]).to(self.T.device), domains)
+        return self.T.style_from_image(self.images(cases.references[:, slot]), domains)
+
+    def outputs(self, cases: Cases) -> Iterator[Tensor]:
+        """The sources in each of their target styles. They are encoded once."""
+        content = self.T.encode(self.images(cases.sources))
+        return (self.T.decode(content, self.style(cases, slot)) for slot in range(1, cases.domains.shape[1]))
+
+
+class Outcome(NamedTuple):
+    sources: Tensor
+    images: Tensor
+    targets: Tensor
+
+
+class Subject(Spec):
+    """Something that makes images from others, as metrics see it."""
+
+    name: str = Field(default="", exclude=True)
+
+    @property
+    @abstractmethod
+    def size(self) -> tuple[int, int]: ...
+
+    @property
+    @abstractmethod
+    def protocol(self) -> str: ...
+
+    @property
+    def pixels(self) -> int:
+        return self.size[0] * self.size[1]
+
+    @property
+    def seconds(self) -> float:
+        """A rough time for one image on one core, for sizing shards."""
+        return 1e-6 * self.pixels * max(1, self.size[0] / 16)
+
+
+class Edits(Subject):
+    """Sources that are each moved into a target domain."""
+
+    @property
+    @abstractmethod
+    def domains(self) -> tuple[str, ...]:
+        """Their names, or their numbers if they have none."""
+
+    @abstractmethod
+    def outcomes(self, job: Job) -> Callable[[range], Outcome]: ...
+
+
+class Translations(Edits):
+    """One translator on labelled images, which give the sources and any references."""
+
+    model: TranslatorStep
+    data: Dataset
+    guidance: Guidance
+    seed: NonNegativeInt = 0
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.data.size
+
+    @property
+    def protocol(self) -> str:
+        return protocol(self.data.protocol, styles=self.guidance)
+
+    @property
+    def domains(self) -> tuple[str, ...]:
+        return domain_names(self.data)
+
+    def require(self, styles: int, metric: str) -> None:
+        """That the data has enough references for so many different styles."""
+        fewest = min(self.data.class_counts)
+        if self.guidance == "reference" and fewest < styles:
+            name = self.domains[self.data.class_counts.index(fewest)]
+            raise UserError(f"{metric} needs {styles} references in each domain, and {name} has {fewest}. Add images.")
+
+    def open(self, job: Job) -> Translating:
+        return Translating(self.model.translator(job), self.data.open(job), self.guidance, self.seed)
+
+    def outcomes(self, job: Job) -> Callable[[range], Outcome]:
+        run = self.open(job)
+
+        def translate(indices: range) -> Outcome:
+            cases = run.draw("outcomes", indices, 1)
+            targets = torch.from_numpy(cases.domains[:, 1]).to(run.T.device)
+            return Outcome(run.images(cases.sources), next(run.outputs(cases)), targets)
+
+        return translate
+
+
+def domain_names(data: Dataset) -> tuple[str, ...]:
+    return data.class_names[: data.classes] or tuple(map(str, range(data.classes)))
+
+
+def translations(
+    model: TranslatorStep, data: Dataset, seed: int = 0, guidance: Guidance | None = None, name: str = ""
+) -> Translations:
+    """Styles come from latents if the model has them, unless `guidance` says otherwise."""
+    spec = model.network_spec
+    if (data.size, data.channels) != (spec.size, spec.channels):
+        raise UserError(f"The data is {data.size} x {data.channels}, but the model is {spec.size} x {spec.channels}.")
+    if data.classes < 2:
+        raise UserError("A translator is scored on images of two domains or more. Put each domain in a subfolder.")
+    if spec.labelled_domains and data.classes != spec.domains:
+        raise UserError(
+            f"The model has {spec.domains} domains, but the data has {data.classes}. Give images of the domains that "
+            "it was trained on, labelled in the same way."
+        )
+    if spec.labelled_domains and spec.domain_names and data.class_names not in ((), spec.domain_names):
+        raise UserError(
+            f"The model's domains are {', '.join(spec.domain_names)}, but the data's are "
+            f"{', '.join(data.class_names)}. Give images of the same domains, under the same names."
+        )
+    if 0 in data.class_counts:
+        raise UserError(
+            f"The data has no image of the domain {domain_names(data)[data.class_counts.index(0)]}. Add some."
+        )
+    if guidance == "latent" and not spec.has_latents:
+        raise UserError(f"A {spec.architecture} model has no latents. Take its styles from references.")
+    guidance = guidance or ("latent" if spec.has_latents else "reference")
+    return Translations(model=model, data=data, guidance=guidance, seed=seed, name=name)

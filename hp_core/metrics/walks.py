@@ -1,0 +1,122 @@
+"""The paths whose smoothness is scored, frame by frame, whatever makes them."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hp_core.data.dataset import Dataset
+from hp_core.metrics.score import protocol
+from hp_core.metrics.translations import Subject, Translations
+from hp_core.nn.device import device_of
+from hp_core.nn.pixels import from_stored, to_unit
+from hp_core.sampling import paths
+from hp_core.sampling.draws import Population
+from hp_core.steps.job import Job
+
+Interpolation = Literal["lerp", "slerp"]
+Frames = Callable[[range], Iterator[Tensor]]
+"""From some samples to their first frames [N, C, H, W], then their second, and so on."""
+
+
+class Walks(Subject):
+    @abstractmethod
+    def frames(self, job: Job, count: int) -> Frames: ...
+
+
+def evenly(path: paths.Path, samples: range, count: int, device: torch.device) -> Iterator[Tensor]:
+    """`count` frames from position 0 to 1, both included."""
+    return (path(t.expand(len(samples))) for t in torch.linspace(0, 1, count, device=device))
+
+
+def between(start: Tensor, end: Tensor, t: Tensor, interpolation: Interpolation) -> Tensor:
+    """Styles at `t` [N]. Slerp turns the direction at an even pace and changes the length linearly."""
+    if interpolation == "lerp":
+        return start.lerp(end, t[:, None])
+    length = start.norm(dim=1).lerp(end.norm(dim=1), t)
+    return paths.slerp(start, end, t) * length[:, None]
+
+
+class StyleWalks(Walks):
+    """One source, from one style to another: both of a domain that is not its own, or from its own to that one."""
+
+    of: Translations
+    span: Literal["intra", "inter"]
+    interpolation: Interpolation
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.of.size
+
+    @property
+    def protocol(self) -> str:
+        return protocol(self.of.protocol, path=self.interpolation)
+
+    def frames(self, job: Job, count: int) -> Frames:
+        run = self.of.open(job)
+
+        def walk(samples: range) -> Iterator[Tensor]:
+            cases = run.draw("style paths", samples, 2)
+            content = run.T.encode(run.images(cases.sources))
+            start, end = run.style(cases, 2 if self.span == "intra" else 0), run.style(cases, 1)
+
+            def path(t: Tensor) -> Tensor:
+                return run.T.decode(content, between(start, end, t, self.interpolation))
+
+            return evenly(path, samples, count, run.T.device)
+
+        return walk
+
+
+class LatentWalks(Walks):
+    """A generator's paths between two latents: linear in W, or spherical in Z."""
+
+    of: Population
+    space: paths.Space
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.of.generator.size
+
+    @property
+    def protocol(self) -> str:
+        return protocol(self.of.protocol, size="{}x{}".format(*self.size), space=self.space)
+
+    def frames(self, job: Job, count: int) -> Frames:
+        sampler = self.of.sampler(job)
+        G = sampler.G
+        return lambda samples: evenly(
+            paths.interpolation(G, sampler.draw("paths", samples), self.space), samples, count, G.device
+        )
+
+
+class StoredWalks(Walks):
+    """Frames that any other model made, read in `FrameOrder`."""
+
+    data: Dataset
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.data.size
+
+    @property
+    def protocol(self) -> str:
+        """Without the images' digest: they are the subject, not part of how it is measured."""
+        return protocol(self.data.protocol.partition(";")[2], path="files")
+
+    @property
+    def seconds(self) -> float:
+        return 0
+
+    @property
+    def length(self) -> int:
+        return self.data.count // self.data.classes
+
+    def frames(self, job: Job, count: int) -> Frames:
+        pixels, device = self.data.open(job), device_of(job.runtime)
+        return lambda samples: (
+            to_unit(from_stored(pixels.take(np.array(samples) * count + frame), device)) for frame in range(count)
+        )
