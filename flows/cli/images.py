@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from flows.cli import console
-from flows.cli.options import DEFAULTS, Common, Count, names, seed_list, settings
+from flows.cli.options import DEFAULTS, Common, Count, Settings, names, seed_list, settings
+from hp_core.errors import UserError
 
 if TYPE_CHECKING:
     from hp_core.checkpoints.step import ModelStep
@@ -19,6 +20,8 @@ def directions(
     layers: str | None = None,
     count: Count | None = None,
     samples: Count | None = None,
+    classifier: str | None = None,
+    assignments: Settings = (),
     common: Common = DEFAULTS,
 ) -> None:
     """Find a model's editing directions, and write one tensor [count, w_dim] for each layer.
@@ -30,25 +33,57 @@ def directions(
     out
         The file to write (.safetensors).
     method
-        projector or sefa; by default, projector if the model has projectors.
+        projector or sefa; by default, projector if the model has projectors. Or interfacegan, which writes one
+        boundary between a classifier's classes, for `hp traverse --boundary`.
     layers
         Comma-separated names, such as b8.conv0,b16.conv0; by default, those where projectors go.
     count
         The most directions for each layer; 10 by default.
     samples
-        Images from which a projector's basis is estimated; 1024 by default.
+        Images from which a projector's basis is estimated; 1024 by default. For interfacegan, 20,000.
+    classifier
+        For interfacegan: `digits`, a file from `hp train classifier`, or package.module:function.
+    assignments
+        Any other setting, as key=value. interfacegan needs positive=CLASS, and takes negative=CLASS and space=w.
     """
     from flows.cli.execute import execute
     from hp_core.checkpoints.step import import_model
     from hp_core.directions.discover import DIRECTIONS_FILE, DirectionSpec, discover
     from hp_core.steps.deliver import deliver_file, destination
 
+    if method == "interfacegan":
+        if layers or count or not classifier:
+            raise UserError("--method interfacegan needs --classifier, and takes neither --layers nor --count.")
+        _boundary(model, classifier, settings(assignments, samples=samples), out, common)
+        return
+    if classifier:
+        raise UserError("--classifier goes with --method interfacegan.")
     runtime, path = common.runtime(), destination(out, suffix=".safetensors")
-    options = settings((), method=method, layers=layers and names(layers), count=count, samples=samples)
+    options = settings(assignments, method=method, layers=layers and names(layers), count=count, samples=samples)
     step = discover(import_model(model), DirectionSpec.parse(options, "Options"))
     execute("directions", [step], runtime)
     deliver_file(step, DIRECTIONS_FILE, runtime, path)
     console.out.print(f"Wrote {path}: {step.spec.method} directions for {', '.join(step.spec.layers or ())}")
+
+
+def _boundary(model: str, classifier: str, options: object, out: str, common: Common) -> None:
+    from flows.cli.execute import execute
+    from hp_core.checkpoints.step import import_model
+    from hp_core.directions.interfacegan import Boundary
+    from hp_core.directions.interfacegan_steps import BOUNDARY_FILE, BoundarySpec, fit_boundary
+    from hp_core.steps.deliver import deliver_file, destination
+
+    runtime, path = common.runtime(), destination(out, suffix=".safetensors")
+    spec = BoundarySpec.parse(options, "Settings")
+    step = fit_boundary(import_model(model), spec, classifier, common.seed)
+    execute("directions", [step], runtime)
+    deliver_file(step, BOUNDARY_FILE, runtime, path)
+    header = Boundary.read(path).header
+    if header.caveat:
+        console.warn(header.caveat)
+    console.out.print(
+        f"Wrote {path}: the boundary {spec} in {spec.space.upper()}, held-out accuracy {header.accuracy:.3f}"
+    )
 
 
 def sample(
@@ -99,6 +134,7 @@ def traverse(
     *,
     out: str,
     directions: str | None = None,
+    boundary: str | None = None,
     seeds: str = "0-3",
     strength: float = 3.0,
     frames: int = 7,
@@ -118,10 +154,12 @@ def traverse(
         The folder to write into.
     directions
         A file from `hp directions`; by default, the model's own.
+    boundary
+        A file from `hp directions --method interfacegan`. Each seed then gets one row, at full size.
     seeds
         Such as 0-3 or 1,5,10-12.
     strength
-        The outermost step, in standard deviations of w along the direction.
+        The outermost step, in standard deviations of w along the direction; for a boundary, in unit normals.
     frames
         Columns in a sheet.
     tile
@@ -136,16 +174,25 @@ def traverse(
     from flows.cli.execute import execute
     from hp_core.checkpoints.step import import_model
     from hp_core.directions.discover import DirectionSpec, discover
+    from hp_core.directions.interfacegan_steps import TraverseBoundary
     from hp_core.directions.traversal import Traverse
     from hp_core.steps.deliver import deliver_folder, destination
+    from hp_core.steps.source import Source
 
     runtime, folder, imported = common.runtime(batch), destination(out, folder=True), import_model(model)
-    found = given_directions(imported, directions) or discover(imported, DirectionSpec())
-    options = settings((), strength=strength, frames=frames, tile=tile, truncation=truncation, label=label)
-    step = Traverse.parse({**options, "model": imported, "directions": found, "seeds": seed_list(seeds)}, "Options")
+    options = settings((), strength=strength, frames=frames, truncation=truncation, label=label)
+    options |= {"model": imported, "seeds": seed_list(seeds)}
+    step: Traverse | TraverseBoundary
+    if boundary and directions:
+        raise UserError("Give --directions or --boundary, not both.")
+    if boundary:
+        step = TraverseBoundary.parse({**options, "boundary": Source.of(boundary)}, "Options")
+    else:
+        found = given_directions(imported, directions) or discover(imported, DirectionSpec())
+        step = Traverse.parse({**options, "directions": found, "tile": tile}, "Options")
     execute("traverse", [step], runtime)
     deliver_folder([step], runtime, folder)
-    console.out.print(f"Wrote a sheet for each layer and seed to {folder}")
+    console.out.print(f"Wrote a sheet for each {'seed' if boundary else 'layer and seed'} to {folder}")
 
 
 def given_directions(model: "ModelStep", location: str | None) -> "DirectionStep | None":

@@ -1,0 +1,215 @@
+"""The steps that score a generator's samples, fit InterFaceGAN's boundary to them, and draw edits along it."""
+
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from scipy.special import logsumexp
+from torch import Tensor
+
+from hp_core.checkpoints.step import ModelStep
+from hp_core.directions.interfacegan import Boundary, Header, conditioned, extremes, separate
+from hp_core.errors import UserError
+from hp_core.judges.classifier import HiddenLayer
+from hp_core.judges.judge import Catalogued, Judge
+from hp_core.judges.own import feature_judge
+from hp_core.nn.device import batch_of, device_of, true_float32
+from hp_core.nn.pixels import quantise, to_stored, to_unit
+from hp_core.sampling.draws import Population
+from hp_core.sampling.paths import Space
+from hp_core.sampling.seeds import Seeded
+from hp_core.sampling.sheets import save_png, sheet
+from hp_core.spec import Spec
+from hp_core.steps.job import Job
+from hp_core.steps.runtime import Runtime
+from hp_core.steps.shards import Shard, rows, spans
+from hp_core.steps.source import Source
+from hp_core.steps.step import Stage, Step
+from hp_core.streams import stream
+
+BOUNDARY_FILE = "boundary.safetensors"
+PURPOSE = "interfacegan"
+REACH = 3.0
+"""How far the smooth style space paper moves a latent to either side."""
+FEWEST_EXAMPLES = 4
+SHARD_SECONDS = 10
+
+
+class Attribute(Spec):
+    """One class of a classifier, against another or against all the rest."""
+
+    positive: NonNegativeInt
+    negative: NonNegativeInt | None = None
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if self.positive == self.negative:
+            raise ValueError(f"a boundary needs two different classes; got {self.positive} twice")
+        return self
+
+    def __str__(self) -> str:
+        return f"{'rest' if self.negative is None else self.negative}>{self.positive}"
+
+    def scores(self, logits: np.ndarray) -> np.ndarray:
+        """The log odds [N] of the positive side. A classifier with one output gives them itself."""
+        if (largest := max(self.positive, self.negative or 0)) >= logits.shape[1]:
+            raise UserError(f"The classifier has no class {largest}. Choose from 0 to {logits.shape[1] - 1}.")
+        if logits.shape[1] == 1:
+            return logits[:, 0]
+        against = np.delete(logits, self.positive, axis=1) if self.negative is None else logits[:, [self.negative]]
+        return logits[:, self.positive] - logsumexp(against, axis=1)
+
+
+class BoundarySpec(Attribute):
+    keep: tuple[Attribute, ...] = ()
+    """Attributes that a move along the normal should leave alone: InterFaceGAN's conditional manipulation."""
+    space: Space = "z"
+    samples: PositiveInt = 20_000
+    """Latents to score. The InterFaceGAN paper takes 500,000."""
+    share: float = Field(default=0.02, gt=0, le=0.5)
+    """The share of them taken as examples at each end of the scores."""
+
+    @property
+    def examples(self) -> int:
+        return int(self.share * self.samples)
+
+    @model_validator(mode="after")
+    def _enough(self) -> Self:
+        if self.examples < FEWEST_EXAMPLES:
+            raise ValueError(f"each side needs {FEWEST_EXAMPLES} examples and has {self.examples}; use more samples")
+        return self
+
+
+def logits_of(judge: Judge, runtime: Runtime, images: Tensor) -> Tensor:
+    network, pixels = judge.network(runtime), quantise(images).expand(-1, 3, -1, -1)
+    logits = network.classifier(to_unit(pixels)) if isinstance(network, HiddenLayer) else network(pixels)
+    if logits.ndim != 2 or len(logits) != len(images) or not logits.isfinite().all():
+        raise UserError(f"The classifier {judge.name} must give finite logits [N, classes]; got {list(logits.shape)}.")
+    return logits.float()
+
+
+class Classify(Shard):
+    """Writes `logits.npy`, from which the boundaries of all attributes, in either space, are fitted."""
+
+    kind: ClassVar[str] = "classify"
+    stage: ClassVar[Stage] = "measure"
+
+    population: Population
+    judge: Judge
+
+    def run(self, job: Job) -> None:
+        sampler, parts = self.population.sampler(job), []
+        G = sampler.G
+        size = batch_of(job.runtime, max(G.spec.pixels, self.judge.pixels(G.spec.pixels)))
+        with torch.no_grad(), true_float32():
+            for batch in job.batches(self.start, self.stop, size):
+                draws = sampler.draw(PURPOSE, batch)
+                parts.append(logits_of(self.judge, job.runtime, G(draws.z, draws.c, noise_mode=draws.noise)).cpu())
+        np.save(job.out / "logits.npy", torch.cat(parts).numpy())
+
+
+class FitBoundary(Step):
+    """Writes `boundary.safetensors`."""
+
+    kind: ClassVar[str] = "fit-boundary"
+    stage: ClassVar[Stage] = "discover"
+
+    shards: tuple[Classify, ...]
+    spec: BoundarySpec
+
+    @property
+    def population(self) -> Population:
+        return self.shards[0].population
+
+    @property
+    def judge(self) -> Judge:
+        return self.shards[0].judge
+
+    @cached_property
+    def protocol(self) -> str:
+        spec = self.spec
+        kept = "".join(f";keep={attribute}" for attribute in spec.keep)
+        return f"boundary={spec}{kept};in={spec.space};fit={spec.examples}/{spec.samples};by={self.judge.label}"
+
+    def check(self, runtime: Runtime) -> None:
+        self.judge.check(runtime)
+        generator = self.population.generator
+        blank = torch.zeros(1, generator.channels, *generator.size, device=device_of(runtime))
+        logits = logits_of(self.judge, runtime, blank).cpu().numpy()
+        for attribute in (self.spec, *self.spec.keep):
+            attribute.scores(logits)
+
+    def run(self, job: Job) -> None:
+        spec, sampler = self.spec, self.population.sampler(job)
+        logits = np.concatenate(list(rows(job, self.shards, "logits", spec.samples))).astype(np.float64)
+
+        def latents(indices: np.ndarray) -> np.ndarray:
+            draws = sampler.draw(PURPOSE, indices.tolist(), noise=False)
+            with true_float32():
+                return (draws.z if spec.space == "z" else sampler.G.mapping.w(draws.z, draws.c)).cpu().double().numpy()
+
+        planes, agreements = [], []
+        for attribute in (spec, *spec.keep):
+            scores = attribute.scores(logits)
+            high, low = extremes(scores, spec.examples)
+            if scores[high].min() <= scores[low].max():
+                raise UserError(f"{self.judge.name} gives both sides of {attribute} one score. Use another classifier.")
+            planes.append(separate(latents(high), latents(low), stream(sampler.seed, "boundary split")))
+            agreements.append(np.mean([scores[high] > 0, scores[low] < 0]))
+        normal, *others = (plane.normal for plane in planes)
+        header = Header(
+            space=spec.space,
+            model_digest=sampler.G.digest(),
+            attribute=str(spec),
+            judge=self.judge.label,
+            accuracy=planes[0].accuracy,
+            agreement=float(agreements[0]),
+        )
+        normal = conditioned(normal, np.stack(others)) if others else normal
+        Boundary(torch.from_numpy(normal).float(), header).write(job.out / BOUNDARY_FILE)
+
+    def load(self, job: Job) -> Boundary:
+        return Boundary.read(job.fetch(self) / BOUNDARY_FILE, self.population.model.generator(job))
+
+
+def fit_boundary(model: ModelStep, spec: BoundarySpec, classifier: str = "digits", seed: int = 0) -> FitBoundary:
+    """`classifier` is `digits`, a file from `hp train classifier`, or `package.module:function`."""
+    judge, population = feature_judge(classifier), Population(model=model, seed=seed)
+    if isinstance(judge, Catalogued) and judge.name != "digits":
+        raise UserError(
+            f"{classifier} gives features, not classes. Use digits, a file from `hp train classifier`, "
+            "or package.module:function."
+        )
+    seconds = population.seconds + judge.seconds_for(population.generator.pixels)
+    shards = [
+        Classify(start=start, stop=stop, population=population, judge=judge)
+        for start, stop in spans(spec.samples, SHARD_SECONDS / seconds)
+    ]
+    return FitBoundary(shards=tuple(shards), spec=spec)
+
+
+class TraverseBoundary(Seeded):
+    """Writes `boundary-seed0000.png` and so on: a row of images from the negative side to the positive."""
+
+    kind: ClassVar[str] = "traverse-boundary"
+
+    boundary: Source
+    strength: PositiveFloat = REACH
+    frames: int = Field(default=7, ge=2, le=101)
+
+    def run(self, job: Job) -> None:
+        G = self.model.generator(job)
+        boundary = Boundary.read(self.boundary.path(), G, self.boundary.name)
+        distances = torch.linspace(-self.strength, self.strength, self.frames, device=G.device)
+        for done, seed in enumerate(self.seeds, start=1):
+            z = torch.from_numpy(np.random.RandomState(seed).randn(G.z_dim)).to(distances).expand(self.frames, -1)
+            c = None
+            if G.c_dim:
+                label = seed % G.c_dim if self.label is None else self.label
+                c = torch.eye(G.c_dim, device=G.device)[label].expand(self.frames, -1)
+            ws = boundary.ws(G, z, c, distances, self.truncation)
+            images = torch.cat([quantise(G.synthesis(part)) for part in ws.split(batch_of(job.runtime, G.spec.pixels))])
+            save_png(sheet(to_stored(images)[None]), job.out / f"boundary-seed{seed:04d}.png")
+            job.progress(done / len(self.seeds))
