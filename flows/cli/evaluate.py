@@ -31,6 +31,7 @@ def evaluate(
     preset: Literal["paper", "nvidia", "rosinality"] | None = None,
     size: str | None = None,
     trunk: Literal["alex", "vgg"] | None = None,
+    interpolation: Literal["lerp", "slerp"] | None = None,
     guidance: Literal["latent", "reference"] | None = None,
     reals: str | None = None,
     arcface: str | None = None,
@@ -45,8 +46,8 @@ def evaluate(
         A model file, `digits` for the built-in model, a dataset of generated images, or the frames of paths.
     metrics
         Comma-separated: fid, fd_digits, fd_dinov2, fd, kid, precision, recall, ppl, pipl, attribute_correlation.
-        Along paths: ps, ps_lpips, step_lpips, step_lpips_star, step_ppl; add _intra or _inter, and _slerp, to choose.
-        For a translator also: diversity, frd, frd_digits, accuracy_digits, compactness.
+        Along paths: ps, ps_lpips, step_lpips, step_lpips_star, step_ppl, and sum_ in place of step_.
+        For a translator: those with _intra or _inter, diversity, frd, frd_digits, accuracy_digits, compactness.
     out
         The CSV file to write.
     data
@@ -65,6 +66,8 @@ def evaluate(
         Crop and resize two sets of images to N or HEIGHTxWIDTH.
     trunk
         The network of LPIPS for ps, the step metrics and diversity; alex by default.
+    interpolation
+        How the paths of ps run; lerp by default.
     guidance
         Where a translator's styles come from; latents if it has them.
     reals
@@ -91,8 +94,8 @@ def evaluate(
         "paths": settings((), samples=samples, preset=preset),
         "attributes": settings((), samples=samples),
         "distance": settings((), trunk=trunk),
-        "smoothness": settings((), samples=samples),
-        "translation": settings((), samples=samples, triplets=samples, arcface=arcface),
+        "smoothness": settings((), samples=samples, interpolation=interpolation),
+        "translation": settings((), samples=samples, diversity_samples=samples, triplets=samples, arcface=arcface),
         "pairs": settings((), sources=samples),
     }
     spec = MetricSpec.parse(settings(assignments, **options), "Settings")

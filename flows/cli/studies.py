@@ -1,9 +1,12 @@
 """Commands that run and plan studies."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
 
 from flows.cli import console
 from flows.cli.options import DEFAULTS, Common, Count
+from hp_core.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -11,6 +14,7 @@ if TYPE_CHECKING:
     from hp_core.report.page import Report
 
 Scale = Literal["smoke", "demo", "paper"]
+Files = Annotated[tuple[str, ...], Parameter(name="--input", show_default=False)]
 
 
 def demo(*, out: str = "results/demo", batch: Count | None = None, common: Common = DEFAULTS) -> None:
@@ -34,6 +38,7 @@ def run(
     out: str | None = None,
     model: str | None = None,
     data: str | None = None,
+    files: Files = (),
     batch: Count | None = None,
     common: Common = DEFAULTS,
 ) -> None:
@@ -51,6 +56,8 @@ def run(
         The pretrained checkpoint, at paper scale or in place of a study file's.
     data
         Its images.
+    files
+        NAME=LOCATION, for the studies of translators at paper scale. Repeat it for more; `hp plan` lists the names.
     batch
         Images scored at once. It changes results by rounding only.
     """
@@ -62,7 +69,7 @@ def run(
 
         publish(report, runtime)
 
-    runtime, report = common.runtime(batch), _build(study, scale, common.seed, model, data)
+    runtime, report = common.runtime(batch), _build(study, scale, common.seed, model, data, files)
     suffix = "" if report.scale in (None, "demo") else f"-{report.scale}"
     folder = destination(out or f"results/{report.name}{suffix}", folder=True)
     execute(report.name, [report], runtime, publish_tables)
@@ -78,6 +85,7 @@ def plan(
     scale: Scale | None = None,
     model: str | None = None,
     data: str | None = None,
+    files: Files = (),
     common: Common = DEFAULTS,
 ) -> None:
     """Show what a study would run, what is cached and what input is missing. Alone, list the studies.
@@ -92,6 +100,8 @@ def plan(
         The pretrained checkpoint, at paper scale or in place of a study file's.
     data
         Its images.
+    files
+        NAME=LOCATION, for the studies of translators at paper scale. Repeat it for more; `hp plan` lists the names.
     """
     import pandas as pd
 
@@ -103,7 +113,7 @@ def plan(
         console.show(pd.DataFrame(descriptions().items(), columns=["study", "what it compares"]))
         return
     try:
-        runtime, report = common.runtime(), _build(study, scale, common.seed, model, data)
+        runtime, report = common.runtime(), _build(study, scale, common.seed, model, data, files)
     except MissingInputError as missing:
         console.out.print(str(missing))
         return
@@ -115,12 +125,15 @@ def plan(
         console.out.print(f"{state}: {weights.file}, from {weights.url}")
 
 
-def _build(study: str, scale: Scale | None, seed: int, model: str | None, data: str | None) -> "Report":
+def _build(study: str, scale: Scale | None, seed: int, model: str | None, data: str | None, files: Files) -> "Report":
     from flows.cli.progress import passing_bar
     from hp_core.studies.build import build
 
+    named = {name: location for name, _, location in (file.partition("=") for file in files) if location}
+    if len(named) != len(files):
+        raise UserError("--input takes NAME=LOCATION, such as --input afhq=data/afhq, and each name once.")
     with passing_bar("read images") as progress:
-        report = build(study, scale, seed, model, data, progress)
+        report = build(study, scale, seed, model, data, progress, named)
     console.note(note for section in report.sections for note in section.data.notes)
     return report
 

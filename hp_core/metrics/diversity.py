@@ -47,8 +47,8 @@ class Spread(Measure):
 def diversity(evaluation: Evaluation, name: str) -> Score:
     subject, spec = evaluation.translations(name), evaluation.spec.translation
     subject.require(spec.outputs, name)
-    judge = evaluation.distance(subject.size).judge
+    judge, samples = evaluation.distance(subject.size).judge, spec.diversity_samples
     seconds = spec.outputs * (subject.seconds + judge.seconds_for(subject.pixels))
-    shards = sharded(partial(Spread, subject=subject, judge=judge, outputs=spec.outputs), spec.samples, seconds, name)
+    shards = sharded(partial(Spread, subject=subject, judge=judge, outputs=spec.outputs), samples, seconds, name)
     settings = protocol(subject.protocol, outputs=spec.outputs)
-    return Mean(metric=name, shards=shards, samples=spec.samples, label=judge.label, settings=settings)
+    return Mean(metric=name, shards=shards, samples=samples, label=judge.label, settings=settings)

@@ -16,10 +16,11 @@ from hp_core.metrics.translations import Edits, Subject, Translations
 from hp_core.registry import Registry
 from hp_core.sampling.draws import Population
 from hp_core.sampling.paths import Space
+from hp_core.sampling.translation import Interpolation
 from hp_core.spec import Spec
 from hp_core.steps.source import Source
 
-PATH_METRIC = re.compile(r"(?P<family>ps|ps_lpips|step_\w+?)(_(?P<span>intra|inter))?(?P<slerp>_slerp)?")
+PATH_METRIC = re.compile(r"(?P<family>ps|ps_lpips|(step|sum)_\w+?)(_(?P<span>intra|inter))?")
 PAIRS = "pair_fd"
 BESIDE = {"frd": "frd_cosine", "frd_digits": "frd_digits_cosine"}
 """The metrics that come with others."""
@@ -69,11 +70,14 @@ class SmoothnessSpec(Spec):
     """If absent, 1,000 paths of a model, or all those of a folder."""
     frames: int | None = Field(default=None, ge=3, le=10_000)
     """If absent, 20, or as many as a folder's paths have."""
+    interpolation: Interpolation = "lerp"
+    """For a StyleGAN, lerp is in W and slerp in Z."""
 
 
 class TranslationSpec(Spec):
     samples: PositiveInt = 2000
-    """Sources, for diversity, FRD and accuracy."""
+    """Sources, for FRD and accuracy."""
+    diversity_samples: PositiveInt = 2000
     outputs: int = Field(default=10, ge=2)
     """Translations of each source, for diversity."""
     triplets: PositiveInt = 10_000

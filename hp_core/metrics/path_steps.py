@@ -1,6 +1,7 @@
 """PS, and the distances between neighbouring frames (Liu et al., CVPR 2021). One pass over the frames serves all.
 
-A name may go on with `_intra` or `_inter`, for a translator's paths within or across domains, and then with `_slerp`.
+`step_` names are the mean over a path's steps, and `sum_` names their sum. `ppl` is LPIPS over the squared step in t.
+A name may go on with `_intra` or `_inter`, for a translator's paths within or across domains.
 """
 
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from hp_core.metrics.walks import LatentWalks, StoredWalks, StyleWalks, Walks
 from hp_core.steps.job import Job
 
 FRAMES, PATHS = 20, 1000
-STARRED = ("ps", "step_lpips_star")
+STARRED = ("ps", "step_lpips_star", "sum_lpips_star")
 """The metrics on LPIPS*. The others are on LPIPS."""
 
 
@@ -62,7 +63,9 @@ class PathScore(Score):
         steps, direct = chosen[:, :-1], chosen[:, -1]
         if self.family in ("ps", "ps_lpips"):
             return perceptual_smoothness(steps, direct)
-        return steps.mean(axis=1) * (steps.shape[1] ** 2 if self.family == "step_ppl" else 1)
+        count = steps.shape[1]
+        total = steps.sum(axis=1) * (count**2 if self.family.endswith("ppl") else 1)
+        return total if self.family.startswith("sum") else total / count
 
     def result(self, job: Job) -> Result:
         values = np.mean([self._values(merged(job, shards, self.samples)) for shards in self.groups], axis=0)
@@ -73,21 +76,21 @@ class PathScore(Score):
         return mean_result(self.metric, values, judge, settings)
 
 
-def _walks(evaluation: Evaluation, name: str, span: str | None, slerp: bool) -> list[Walks]:
-    subject = evaluation.subject
+def _walks(evaluation: Evaluation, name: str, span: str | None) -> list[Walks]:
+    subject, interpolation = evaluation.subject, evaluation.spec.smoothness.interpolation
     if isinstance(subject, Translations):
         subject.require(2, name)
         return [
-            StyleWalks(of=subject, span=kind, interpolation="slerp" if slerp else "lerp", name=subject.name)
+            StyleWalks(of=subject, span=kind, interpolation=interpolation, name=subject.name)
             for kind in ([span] if span else ["intra", "inter"])
         ]
     if span:
         raise UserError(f"{name} needs a translator's domains. Leave out _{span}.")
     if not isinstance(subject, Walks):
         population = evaluation.population(name)
-        return [LatentWalks(of=population, space="z" if slerp else "w", name=population.name)]
-    if slerp:
-        raise UserError(f"These paths are given, so {name} cannot choose how they run. Leave out _slerp.")
+        return [LatentWalks(of=population, space="z" if interpolation == "slerp" else "w", name=population.name)]
+    if interpolation == "slerp":
+        raise UserError(f"These paths are given, so {name} cannot choose how they run. Leave out --interpolation.")
     return [subject]
 
 
@@ -96,10 +99,13 @@ def _walks(evaluation: Evaluation, name: str, span: str | None, slerp: bool) -> 
 @METRICS.register("step_lpips")
 @METRICS.register("step_lpips_star")
 @METRICS.register("step_ppl")
+@METRICS.register("sum_lpips")
+@METRICS.register("sum_lpips_star")
+@METRICS.register("sum_ppl")
 def path_score(evaluation: Evaluation, name: str) -> Score:
     parts, spec, subject = PATH_METRIC.fullmatch(name), evaluation.spec.smoothness, evaluation.subject
     assert parts
-    walks = _walks(evaluation, name, parts["span"], bool(parts["slerp"]))
+    walks = _walks(evaluation, name, parts["span"])
     frames, samples = spec.frames or FRAMES, spec.samples or PATHS
     if isinstance(subject, StoredWalks):
         frames, samples = subject.length, min(subject.data.classes, spec.samples or subject.data.classes)

@@ -15,9 +15,9 @@ from hp_core.nn.device import device_of
 from hp_core.nn.pixels import from_stored, to_unit
 from hp_core.sampling import paths
 from hp_core.sampling.draws import Population
+from hp_core.sampling.translation import Interpolation, between
 from hp_core.steps.job import Job
 
-Interpolation = Literal["lerp", "slerp"]
 Frames = Callable[[range], Iterator[Tensor]]
 """From some samples to their first frames [N, C, H, W], then their second, and so on."""
 
@@ -30,14 +30,6 @@ class Walks(Subject):
 def evenly(path: paths.Path, samples: range, count: int, device: torch.device) -> Iterator[Tensor]:
     """`count` frames from position 0 to 1, both included."""
     return (path(t.expand(len(samples))) for t in torch.linspace(0, 1, count, device=device))
-
-
-def between(start: Tensor, end: Tensor, t: Tensor, interpolation: Interpolation) -> Tensor:
-    """Styles at `t` [N]. Slerp turns the direction at an even pace and changes the length linearly."""
-    if interpolation == "lerp":
-        return start.lerp(end, t[:, None])
-    length = start.norm(dim=1).lerp(end.norm(dim=1), t)
-    return paths.slerp(start, end, t) * length[:, None]
 
 
 class StyleWalks(Walks):

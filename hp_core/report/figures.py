@@ -40,12 +40,12 @@ def grid(tiles: np.ndarray) -> str:
 
 
 @contextmanager
-def _styled(width: float, height: float) -> Iterator[Figure]:
+def styled(width: float, height: float) -> Iterator[Figure]:
     with matplotlib.rc_context(STYLE):
         yield Figure(figsize=(width, height), layout="constrained")
 
 
-def _svg(figure: Figure) -> str:
+def svg(figure: Figure) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return _uri("svg+xml", buffer.getvalue())
@@ -54,7 +54,7 @@ def _svg(figure: Figure) -> str:
 def loss_curves(histories: Mapping[str, pd.DataFrame]) -> str:
     """A panel for each recorded value, and a line for each arm."""
     names = list(dict.fromkeys(name for history in histories.values() for name in history["name"]))
-    with _styled(max(11, 2.2 * len(names)), 2.6) as figure:
+    with styled(max(11, 2.2 * len(names)), 2.6) as figure:
         lines = {}
         for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
             for index, (arm, history) in enumerate(histories.items()):
@@ -64,7 +64,7 @@ def loss_curves(histories: Mapping[str, pd.DataFrame]) -> str:
             axes.set(title=name, xlabel="step")
             axes.grid(axis="y", color="#e6e6e6")
         figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=4, frameon=False)
-        return _svg(figure)
+        return svg(figure)
 
 
 def heat_map(entries: pd.DataFrame, column: str) -> str:
@@ -72,7 +72,7 @@ def heat_map(entries: pd.DataFrame, column: str) -> str:
     names = list(entries["target"].unique())
     matrix = entries[column].to_numpy().reshape(len(names), -1)
     colours, low = ("RdBu", -1) if column == "r" else ("Blues", 0)
-    with _styled(1.2 + 0.6 * len(names), 0.7 + 0.5 * len(names)) as figure:
+    with styled(1.2 + 0.6 * len(names), 0.7 + 0.5 * len(names)) as figure:
         axes = figure.subplots()
         axes.pcolormesh(matrix, cmap=colours, vmin=low, vmax=1, edgecolors="white", linewidth=2)
         for (i, j), value in np.ndenumerate(matrix):
@@ -84,4 +84,4 @@ def heat_map(entries: pd.DataFrame, column: str) -> str:
         axes.invert_yaxis()
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
-        return _svg(figure)
+        return svg(figure)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hp_core.report import figures, tables
-from hp_core.report.layout import Exhibit, Section
+from hp_core.report.layout import Exhibit, Panel, Plate, Section
 from hp_core.sampling.sheets import read_pixels
 from hp_core.steps.job import Job
 from hp_core.steps.runtime import Runtime
@@ -18,7 +18,9 @@ from hp_core.steps.step import Stage, Step
 from hp_core.training.loop import HISTORY_FILE
 
 GRID_COLUMNS = 8
-HIGHER_IS_BETTER = ("attribute_correlation", "precision", "recall")
+HIGHER_IS_BETTER = ("attribute_correlation", "precision", "recall", "ps", "diversity", "accuracy")
+NEITHER_IS_BETTER = ("compactness", "sum_")
+"""How the metrics' names begin."""
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,10 @@ class SectionView:
     table: pd.DataFrame
     protocols: pd.DataFrame
     caveats: list[str]
-    reals: str
+    reals: str | None
     arms: list[ArmView]
     losses: str | None
+    plates: list[tuple[Plate, list[Panel]]]
 
 
 class Report(Step):
@@ -74,30 +77,38 @@ class Report(Step):
             tables.write_csv(tables.wide(scores), job.out / "tables" / f"{section.name}.csv")
             if len(matrices := tables.attribute_matrices(scores)):
                 tables.write_csv(matrices, job.out / "tables" / f"{section.name}-attributes.csv")
+            if len(pairs := tables.domain_pairs(scores)):
+                tables.write_csv(pairs, job.out / "tables" / f"{section.name}-pairs.csv")
             views.append(_section_view(section, scores, job))
         templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
         )
-        page = templates.get_template("page.html").render(
-            report=self, views=views, version=version("hp"), higher_is_better=HIGHER_IS_BETTER
-        )
+        page = templates.get_template("page.html").render(report=self, views=views, version=version("hp"), arrow=_arrow)
         (job.out / "report.html").write_text(page, encoding="utf-8")
+
+
+def _arrow(metric: str) -> str:
+    if metric.startswith(NEITHER_IS_BETTER):
+        return ""
+    return "↑" if metric.startswith(HIGHER_IS_BETTER) or metric.endswith("_cosine") else "↓"
 
 
 def _section_view(section: Section, scores: pd.DataFrame, job: Job) -> SectionView:
     histories = {e.cell.arm: pd.read_csv(job.fetch(e.trained) / HISTORY_FILE) for e in section.exhibits if e.trained}
     histories = {arm: history for arm, history in histories.items() if len(history)}
     stored = np.load(job.fetch(section.data.shards[0]) / "images.npy", mmap_mode="r")
-    reals = stored[np.linspace(0, len(stored) - 1, len(section.exhibits[0].samples.seeds)).astype(int)]
+    shown = len(section.exhibits[0].samples.seeds) if section.exhibits else 0
+    reals = stored[np.linspace(0, len(stored) - 1, shown).astype(int)]
     return SectionView(
         section=section,
         seeds=scores["seed"].nunique(),
         table=tables.readable(scores),
         protocols=scores[["metric", "samples", "judge", "protocol"]].drop_duplicates(),
         caveats=tables.caveats(scores),
-        reals=_grid(reals),
+        reals=_grid(reals) if shown else None,
         arms=[_arm_view(exhibit, job) for exhibit in section.exhibits],
         losses=figures.loss_curves(histories) if histories else None,
+        plates=[(plate, plate.panels(scores, job)) for plate in section.plates],
     )
 
 

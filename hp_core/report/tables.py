@@ -18,13 +18,13 @@ COLUMNS = ["study", "arm", "seed", "metric", "value", "stderr", "samples", "judg
 
 
 def results(cells: Iterable[Cell], runtime: Runtime) -> pd.DataFrame:
-    """One row for each score: `COLUMNS`, and then each result's `caveat` and `detail`."""
+    """One row for each score: `COLUMNS`, and then each result's `caveat` and `detail`, and its cell's `varies`."""
     rows = [
-        {"study": cell.study, "arm": cell.arm, "seed": cell.seed, **Result.read(fetch(score, runtime)).model_dump()}
+        cell.model_dump(exclude={"scores"}) | Result.read(fetch(score, runtime)).model_dump()
         for cell in cells
         for score in cell.scores
     ]
-    return pd.DataFrame(rows, columns=[*COLUMNS, "caveat", "detail"]).astype({"stderr": float})
+    return pd.DataFrame(rows, columns=[*COLUMNS, "caveat", "detail", "varies"]).astype({"stderr": float})
 
 
 def wide(frame: pd.DataFrame) -> pd.DataFrame:
@@ -34,7 +34,8 @@ def wide(frame: pd.DataFrame) -> pd.DataFrame:
     """
     table = frame.groupby("arm", sort=False)["seed"].nunique().to_frame("seeds")
     for metric, scores in frame.groupby("metric", sort=False):
-        if len(ways := scores[["judge", "protocol"]].drop_duplicates()) > 1:
+        fixed = scores["protocol"].str.replace(f";{scores.iloc[0].get('varies', '')}=[^;]*", "", regex=True)
+        if len(ways := scores[["judge"]].assign(protocol=fixed).drop_duplicates()) > 1:
             raise RunError(f"These {metric} results were measured in different ways: {ways.to_numpy().tolist()}")
         arms = scores.groupby("arm", sort=False)
         table[str(metric)] = arms["value"].mean()

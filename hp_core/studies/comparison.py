@@ -70,6 +70,9 @@ class Comparison(Spec):
             raise UserError(f"Two arms are named {twice[0]!r}. Give each its own name.")
         return self
 
+    def sections(self, first_seed: int, reading: Progress = silent) -> tuple[Section]:
+        return (self.section(first_seed, reading),)
+
     def section(self, first_seed: int, reading: Progress = silent) -> Section:
         pretrained = import_model(self.model)
         generator = pretrained.outline.generator

@@ -1,15 +1,18 @@
 """How much work a built-in study does, and the registry of such studies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 from hp_core.directions.discover import DirectionSpec
 from hp_core.errors import UserError
 from hp_core.metrics.evaluation import AttributeSpec, FeatureSpec, MetricSpec, PathSpec
 from hp_core.models.projectors import ProjectorSpec
 from hp_core.registry import Registry
+from hp_core.report.layout import Section
+from hp_core.steps.job import Progress
 from hp_core.studies.comparison import Arm, Comparison
+from hp_core.studies.inputs import Inputs
 from hp_core.training.stylegan import StyleGANSpec
 
 Scale = Literal["smoke", "demo", "paper"]
@@ -17,6 +20,14 @@ Scale = Literal["smoke", "demo", "paper"]
 
 class MissingInputError(UserError):
     """A study needs files that only the user has."""
+
+    def __init__(self, study: str, options: list[str]) -> None:
+        super().__init__("\n  ".join([f"Missing input: at this scale the study {study} needs", *options]))
+        self.options = options
+
+
+class Study(Protocol):
+    def sections(self, first_seed: int, reading: Progress) -> Iterable[Section]: ...
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,8 @@ class Setting:
     directions: DirectionSpec
     metrics: tuple[str, ...]
     evaluation: MetricSpec
+    scale: Scale = "demo"
+    inputs: Inputs = Inputs()  # noqa: RUF009
 
     def pretrained(self, name: str) -> Arm:
         return Arm(name=name, directions=self.directions)
@@ -42,8 +55,7 @@ class Setting:
                 "--model (a pretrained checkpoint with its discriminator)": self.model,
                 "--data (its images)": self.data,
             }
-            missing = " and ".join(option for option, given in needs.items() if given is None)
-            raise MissingInputError(f"Missing input: at this scale the study {name} needs {missing}.")
+            raise MissingInputError(name, [option for option, given in needs.items() if given is None])
         return Comparison(
             name=name,
             summary=summary,
@@ -79,5 +91,5 @@ SETTINGS: dict[Scale, Setting] = {
     ),
 }
 
-STUDIES: Registry[Callable[[Setting], Comparison]] = Registry("study", "hp_core.studies")
+STUDIES: Registry[Callable[[Setting], Study]] = Registry("study", "hp_core.studies")
 """The first line of each function's docstring describes it in `hp plan`."""

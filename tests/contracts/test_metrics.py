@@ -23,7 +23,7 @@ SPEC = MetricSpec(
     attributes={"samples": 12},
     distance={"trunk": "vgg"},
     smoothness={"samples": 4, "frames": 3},
-    translation={"samples": 24, "outputs": 2, "triplets": 12},
+    translation={"samples": 24, "diversity_samples": 4, "outputs": 2, "triplets": 12},
     pairs={"sources": 3, "outputs": 2},
 )
 WITH_OWN_WEIGHTS = {"fid", "frd", "frd_cosine"}  # tests/parity runs them on seeded weights

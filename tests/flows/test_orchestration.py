@@ -129,7 +129,8 @@ def test_the_deployments_register_and_reproduce_all_runs(family, server, tmp_pat
 
     parameters = ["-p", "scale=smoke", "-p", f"out={tmp_path / 'out'}", "--watch", "--watch-interval", 1]
     family.run(*PREFECT, "deployment", "run", "reproduce-all/reproduce-all", *parameters, **api)
-    assert set(pd.read_csv(tmp_path / "out/results.csv")["study"]) == {"projector", "initialisation", "rank"}
+    studies = set(pd.read_csv(tmp_path / "out/results.csv")["study"])
+    assert len(studies) == 13 and studies > {"projector", "initialisation", "rank", "style-space", "translators"}
     assert "scores-rank" in {artifact["key"] for artifact in ask(server, "artifacts")}
-    names = {run["name"] for run in ask(server, "task_runs")}
-    assert {"fine-tune (projector)", "report"} <= names
+    names = ["fine-tune (projector)", "train (digits, TUNIT, seed 0)", "report"]
+    assert {run["name"] for run in ask(server, "task_runs", task_runs={"name": {"any_": names}})} == set(names)

@@ -7,7 +7,7 @@ import pytest
 from hp_core.errors import RunError, UserError
 from hp_core.report import tables
 from hp_core.steps import runner
-from hp_core.studies.build import build, descriptions
+from hp_core.studies.build import build
 
 STUDY = """\
 model: digits
@@ -28,7 +28,7 @@ def from_text(tmp_path, content):
     return build(str(tmp_path / "mine.yaml"))
 
 
-@pytest.mark.parametrize("study", list(descriptions()))
+@pytest.mark.parametrize("study", ["projector", "initialisation", "rank", "nightly-ablations"])
 def test_every_study_plans_at_paper_scale_with_the_papers_counts(study, runtime):
     report = build(study, "paper", model="digits", data="digits")
     fid, ppl, pipl = report.sections[0].cells[0].scores
@@ -42,7 +42,7 @@ def test_every_study_plans_at_paper_scale_with_the_papers_counts(study, runtime)
 
 
 def test_studies_share_equal_arms(runtime):
-    trainings = [step for step in runner.plan([build("reproduce-all")], runtime).pending if step.stage == "train"]
+    trainings = [step for step in runner.plan([build("reproduce-all")], runtime).pending if step.kind == "finetune"]
     assert len(trainings) == 5  # plain, random start, and ranks 5, 10 and full
 
 

@@ -19,8 +19,8 @@ from hp_core.metrics.diversity import mean_pairwise
 from hp_core.metrics.evaluation import Evaluation, MetricSpec
 from hp_core.metrics.score import Result
 from hp_core.metrics.translations import translations
-from hp_core.metrics.walks import between
 from hp_core.models.stargan2 import StarGAN2Spec
+from hp_core.sampling.translation import between
 from hp_core.steps import runner
 from hp_core.steps.job import fetch
 
@@ -85,17 +85,18 @@ def test_copying_the_reference_hits_the_target_and_copying_the_source_keeps_it(r
 
 
 def test_a_model_that_ignores_its_style_has_no_diversity_and_no_smoothness(runtime):
-    spec = SPEC.replace(translation={"samples": 2, "outputs": 2})
+    spec = SPEC.replace(translation={"diversity_samples": 2, "outputs": 2})
     assert [found.value for found in results(runtime, 0, "diversity", "ps_inter", spec=spec).values()] == [0, 0]
 
 
 def test_the_metrics_of_one_kind_of_path_share_one_pass(runtime):
-    metrics = "ps", "ps_intra", "ps_inter", "ps_lpips_inter", "step_lpips_inter", "step_ppl_inter"
+    metrics = "ps", "ps_intra", "ps_inter", "ps_lpips_inter", "step_lpips_inter", "step_ppl_inter", "sum_ppl_inter"
     steps = Evaluation(metrics, SPEC, translations(Known(share=1), held_out())).scores()
     assert sum(step.stage == "measure" for step in runner.plan(steps, runtime).pending) == 2
     found = results(runtime, 1, *metrics)
     assert found["ps"].value == pytest.approx((found["ps_intra"].value + found["ps_inter"].value) / 2)
     assert found["step_ppl_inter"].value == pytest.approx(9 * found["step_lpips_inter"].value)
+    assert found["sum_ppl_inter"].value == pytest.approx(3 * found["step_ppl_inter"].value)
     assert found["ps"].judge.startswith("lpips_star_vgg_stock@") and "lpips_vgg@" in found["ps_lpips_inter"].judge
 
 
@@ -159,7 +160,7 @@ def test_evaluate_takes_a_translator(hp, tmp_path):
         (["diversity", "--data", "right", "--guidance", "reference"], "10 references"),
         (["ppl", "--data", "right"], "not defined"),
         (["kid", "--data", "right"], "not defined"),
-        (["diversity_slerp", "--data", "right"], "Unknown metric"),
+        (["diversity_inter", "--data", "right"], "Unknown metric"),
     ]:
         assert cause in " ".join(hp(*command, *arguments, status=2).split())
     assert "needs a translator" in hp("evaluate", "digits", "--metrics", "ps_inter", status=2)
