@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from flows.cli import data, evaluate, export, images, studies, training, weights
+from flows.cli import data, evaluate, export, images, studies, training, translate, weights
 from flows.cli.console import complain, warn
 from hp_core.errors import RunError, UserError
 
 app = App(
     name="hp",
-    help="Fine-tune StyleGAN with the Householder Projector, find its latent directions, and score it.",
+    help="Householder projectors for StyleGAN, smooth style spaces for StarGAN v2, and the metrics that score them.",
     default_parameter=Parameter(negative_iterable=()),
     result_action="return_value",
 )
@@ -27,6 +27,7 @@ COMMANDS: list[Callable[..., None]] = [
     images.directions,
     images.sample,
     images.traverse,
+    translate.translate,
     evaluate.evaluate,
     export.export,
     weights.weights,

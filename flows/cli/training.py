@@ -10,6 +10,8 @@ from hp_core.errors import UserError
 if TYPE_CHECKING:
     from hp_core.steps.step import Step
 
+USUAL_STEPS = 10_000
+
 
 def train(
     recipe: str,
@@ -17,7 +19,7 @@ def train(
     /,
     *,
     out: str,
-    steps: int = 10_000,
+    steps: int | None = None,
     batch: Count | None = None,
     size: str | None = None,
     assignments: Settings = (),
@@ -28,13 +30,14 @@ def train(
     Parameters
     ----------
     recipe
-        stylegan2, stylegan3-t, stylegan3-r or classifier.
+        stylegan2, stylegan3-t, stylegan3-r, stargan2, smooth-stargan2, tunit, homogan, classifier or
+        lpips-star.
     data
         A dataset, or `digits`.
     out
         The model file to write (.safetensors).
     steps
-        Training steps.
+        Training steps; by default the preset's for a translator, and otherwise 10,000.
     batch
         Images in each step.
     size
@@ -44,6 +47,8 @@ def train(
     """
     from hp_core.training.scratch import RECIPES
 
+    if steps is None and RECIPES[recipe].model_fields["steps"].is_required():
+        steps = USUAL_STEPS
     spec = RECIPES[recipe].parse(settings(assignments, steps=steps, batch=batch, seed=common.seed), "Settings")
     _make_model("train", spec.step(read_dataset(data, image_size(size))), out, common)
 

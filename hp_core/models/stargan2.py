@@ -23,6 +23,7 @@ MASK_AT = {32: 0, 64: 1, 128: 1}
 class StarGAN2Spec(TranslatorSpec):
     architecture: ClassVar[str] = "stargan2"
     has_latents: ClassVar[bool] = True
+    styles_need_domains: ClassVar[bool] = True
 
     style_dim: PositiveInt = 64
     z_dim: PositiveInt = 16

@@ -24,6 +24,8 @@ class TranslatorSpec(Spec):
     """Whether styles can be drawn from noise, as well as taken from reference images."""
     labelled_domains: ClassVar[bool] = True
     """Whether its domains are the data's labels. Otherwise it finds its own, and ignores the `domain` it is given."""
+    styles_need_domains: ClassVar[bool] = False
+    """Whether the style of an image depends on the domain that is given with it."""
 
     resolution: PositiveInt
     channels: PositiveInt = 3

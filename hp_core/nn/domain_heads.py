@@ -6,8 +6,16 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from hp_core.nn.residual import SLOPE, DownBlock, he_initialise
+
+
+class WholeConv(nn.Conv2d):
+    """A convolution as large as its input, run as the matrix product that it is. It gives [N, C]."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x.permute(0, 2, 3, 1).flatten(1), self.weight.permute(0, 2, 3, 1).flatten(1), self.bias)
 
 
 class DomainEncoder(nn.Module):
@@ -20,14 +28,14 @@ class DomainEncoder(nn.Module):
             nn.Conv2d(channels, widths[0], 3, padding=1),
             *(DownBlock(a, b, halve=True, normalise=False) for a, b in pairwise(widths)),
             nn.LeakyReLU(SLOPE),
-            nn.Conv2d(widths[-1], widths[-1], 4),
+            WholeConv(widths[-1], widths[-1], 4),
             nn.LeakyReLU(SLOPE),
         )
         self.heads = nn.Linear(widths[-1], domains * outputs)
         he_initialise(self)
 
     def forward(self, x: Tensor, domain: Tensor) -> Tensor:
-        every = self.heads(self.shared(x).flatten(1)).unflatten(1, (-1, self.outputs))
+        every = self.heads(self.shared(x)).unflatten(1, (-1, self.outputs))
         return every[torch.arange(len(x), device=x.device), domain]
 
 

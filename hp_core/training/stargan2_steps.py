@@ -1,9 +1,9 @@
 """The step that trains StarGAN v2, and its two recipes for `hp train`."""
 
-from typing import Any, ClassVar, Literal, cast
+from typing import ClassVar, Literal, cast
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from hp_core.checkpoints.stargan2 import read_landmarks
 from hp_core.checkpoints.translator import TranslatorStep
@@ -16,15 +16,25 @@ from hp_core.steps.job import Job
 from hp_core.steps.runtime import Runtime
 from hp_core.steps.source import Source
 from hp_core.steps.step import Stage
+from hp_core.training.baseline import NewBaseline, side_of
 from hp_core.training.examples import Examples
 from hp_core.training.loop import train
-from hp_core.training.scratch import RECIPES, Trainable
+from hp_core.training.scratch import RECIPES
 from hp_core.training.stargan2 import Helpers, StarGAN2Recipe, StarGAN2Training
 from hp_core.training.stargan2_examples import DomainExamples
 from hp_core.training.style_losses import PAPER_TERMS, StyleTerms
 
 SMALL = StarGAN2Training(
-    steps=2000, batch=16, lr=2e-3, mapping_lr=2e-4, r1_interval=4, ema_ramp=0.05, mirror=False, crop=0
+    steps=1200,
+    batch=12,
+    lr=1.5e-3,
+    mapping_lr=1e-3,
+    r1_interval=4,
+    diversity=0.1,
+    cycle=8,
+    ema_ramp=0.1,
+    mirror=False,
+    crop=0,
 )
 """Found on the digits, with the baseline alone."""
 
@@ -74,33 +84,10 @@ class TrainStarGAN2(TranslatorStep):
 
 
 @RECIPES.register("stargan2")
-class NewStarGAN2(Trainable):
-    """A setting that is absent takes the preset's value. See `StarGAN2Training` and `StarGAN2Spec` for each."""
-
+class NewStarGAN2(StarGAN2Training, NewBaseline):
     usual_terms: ClassVar[StyleTerms] = StyleTerms()
     usual_content: ClassVar[float] = 0
 
-    preset: Literal["small", "standard"] | None = None
-    """`standard` is the paper's, and `small` trains on a CPU. If absent: small up to 64 px, standard above."""
-    steps: NonNegativeInt | None = None  # type: ignore[assignment]
-    batch: PositiveInt | None = None  # type: ignore[assignment]
-    lr: PositiveFloat | None = None
-    mapping_lr: PositiveFloat | None = None
-    weight_decay: NonNegativeFloat | None = None
-    r1_gamma: NonNegativeFloat | None = None
-    r1_interval: PositiveInt | None = None
-    style: NonNegativeFloat | None = None
-    diversity: NonNegativeFloat | None = None
-    diversity_until: PositiveFloat | None = None
-    cycle: NonNegativeFloat | None = None
-    ema: float | None = None
-    ema_ramp: NonNegativeFloat | None = None
-    mirror: bool | None = None
-    crop: float | None = None
-
-    terms: StyleTerms = StyleTerms()
-    """Those of its fields that are given replace the recipe's."""
-    content: NonNegativeFloat | None = None
     content_net: Literal["alex", "vgg"] = "alex"
 
     style_dim: PositiveInt | None = None
@@ -116,31 +103,26 @@ class NewStarGAN2(Trainable):
     """The landmark network's file, which the high-pass path needs."""
 
     def step(self, data: Dataset) -> TrainStarGAN2:
-        small = self.preset == "small" if self.preset else data.size[0] <= 64
-        preset = SMALL if small else StarGAN2Training(content=self.usual_content)
-        terms = self.usual_terms.replace(**self.terms.model_dump(exclude_unset=True))
-        training = StarGAN2Training.parse({**dict(preset), **self._given(StarGAN2Training), "terms": terms}, "Settings")
+        preset = SMALL if self.small(data) else StarGAN2Training(content=self.usual_content)
+        training = self.over(preset.replace(terms=self.usual_terms))
         return TrainStarGAN2(
             data=data,
-            network=self._network(data, small),
+            network=self._network(data),
             training=training,
             landmarks=Source.of(self.landmarks) if self.landmarks else None,
             content_judge=catalogued(f"lpips_{self.content_net}", "distance") if training.content else None,
         )
 
-    def _network(self, data: Dataset, small: bool) -> StarGAN2Spec:
-        side = data.size[0]
-        if data.size[1] != side or side < 32 or side & (side - 1):
-            raise UserError(
-                f"StarGAN v2 needs square images whose side is a power of two from 32; the data is "
-                f"{side}x{data.size[1]}. Give --size, such as --size 256."
-            )
+    def _network(self, data: Dataset) -> StarGAN2Spec:
+        side = side_of(data, "StarGAN v2")
+        if side < 32 or side & (side - 1):
+            raise UserError(f"StarGAN v2 needs a side that is a power of two from 32, not {side}. Give --size.")
         if data.classes < 2:
             raise UserError("StarGAN v2 needs images of two or more domains. Put each domain in a subfolder.")
         levels = side.bit_length() - 2
-        if small:
-            width, max_width = self.width or 8, self.max_width or 32
-            sizes = {"style_dim": 16, "mapping_width": 32, "halvings": levels - 1, "bottleneck": 1}
+        if self.small(data):
+            width, max_width = self.width or 8, self.max_width or 48
+            sizes = {"style_dim": 16, "mapping_width": 32, "halvings": levels - 1, "bottleneck": 0}
         else:
             width, max_width = self.width or max(1, 2**14 // side), self.max_width or 512
             sizes = {"halvings": levels - (2 if self.high_pass else 3)}
@@ -148,14 +130,12 @@ class NewStarGAN2(Trainable):
             "resolution": side,
             "channels": data.channels,
             "domains": data.classes,
-            "domain_names": data.class_names,
+            "domain_names": data.class_names[: data.classes],
             "widths": tuple(min(width << level, max_width) for level in range(levels)),
             "landmarks": bool(self.high_pass),
         }
-        return StarGAN2Spec.parse({**sizes, **self._given(StarGAN2Spec), **fixed}, "Settings")
-
-    def _given(self, spec: type[StarGAN2Spec | StarGAN2Training]) -> dict[str, Any]:
-        return {name: value for name, value in self if name in spec.model_fields and value is not None}
+        given = self.model_dump(include=set(StarGAN2Spec.model_fields), exclude_none=True)
+        return StarGAN2Spec.parse({**sizes, **given, **fixed}, "Settings")
 
 
 @RECIPES.register("smooth-stargan2")

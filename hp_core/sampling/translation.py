@@ -1,0 +1,48 @@
+"""Paths through a translator's style space, and one source drawn in many styles."""
+
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hp_core.models.translator import Translator
+from hp_core.nn.pixels import from_stored, quantise, to_stored, to_unit
+from hp_core.sampling.paths import slerp
+from hp_core.streams import stream
+
+Interpolation = Literal["lerp", "slerp"]
+
+
+def between(start: Tensor, end: Tensor, t: Tensor, interpolation: Interpolation) -> Tensor:
+    """Styles at `t` [N]. Slerp turns the direction at an even pace and changes the length linearly."""
+    if interpolation == "lerp":
+        return start.lerp(end, t[:, None])
+    length = start.norm(dim=1).lerp(end.norm(dim=1), t)
+    return slerp(start, end, t) * length[:, None]
+
+
+def through(stops: Tensor, frames: int, interpolation: Interpolation) -> Tensor:
+    """The styles from the first of `stops` to the last: `frames` from each to the next, both included."""
+    t = torch.linspace(0, 1, frames, device=stops.device)[:-1]
+    legs = [
+        between(start.expand(len(t), -1), end.expand(len(t), -1), t, interpolation) for start, end in pairwise(stops)
+    ]
+    return torch.cat([*legs, stops[-1:]])
+
+
+def style_of(T: Translator, domain: int, reference: np.ndarray | None, seed: int, index: int) -> Tensor:
+    """[1, style_dim], from a reference (uint8 [H, W, C]), or else from the seed's latent number `index`."""
+    domains = torch.tensor([domain], device=T.device)
+    if reference is not None:
+        return T.style_from_image(to_unit(from_stored(reference[None], T.device)), domains)
+    z = stream(seed, "style", index).standard_normal((1, T.z_dim), np.float32)
+    return T.style_from_latent(torch.from_numpy(z).to(T.device), domains)
+
+
+def restyled(T: Translator, source: np.ndarray, styles: Tensor, batch: int) -> np.ndarray:
+    """uint8 [styles, H, W, C] from one source, uint8 [H, W, C], which is encoded once."""
+    content = T.encode(to_unit(from_stored(source[None], T.device)))
+    parts = (T.decode(tuple(part.expand(len(s), *part.shape[1:]) for part in content), s) for s in styles.split(batch))
+    return np.concatenate([to_stored(quantise(images)) for images in parts])
