@@ -110,7 +110,7 @@ class HomoGANRecipe(Recipe[Batch]):
         """The two share no weights, so one pass of the encoder serves both."""
         spec, features = self.spec, self.T.encoder(batch.images)
         mixed = self.T.interpolator(features, features.roll(1, 0), batch.control)
-        between = features.lerp(mixed, torch.rand_like(features[:, :1, :1, :1])).requires_grad_()
+        between = features.float().lerp(mixed, torch.rand_like(mixed[:, :1, :1, :1])).requires_grad_()
         (on_real, real_logits), (on_mixed, mixed_logits) = self.critic(features), self.critic(mixed)
         return {
             "critic": spec.adversarial_weight * (on_mixed.mean() - on_real.mean()),

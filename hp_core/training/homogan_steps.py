@@ -22,7 +22,7 @@ from hp_core.training.scratch import RECIPES
 
 STANDARD = HomoGANTraining(steps=100_000)
 SMALL = HomoGANTraining(
-    steps=1200,
+    steps=1500,
     lr=0.001,
     interval=1,
     penalty_weight=1,

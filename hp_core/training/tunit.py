@@ -24,6 +24,7 @@ AVERAGE_DELAY = 0.005
 """The share of training, after the warm-up, before the generator's average starts."""
 GUIDE_DECAY, GAN_DECAY = 1e-3, 1e-4
 """Weight decay."""
+WIDEST = 1024
 
 
 class TunitTraining(LoopSpec):
@@ -51,13 +52,13 @@ class TunitTraining(LoopSpec):
     queue: PositiveInt = 1024
     decay: float = Field(default=0.999, ge=0, lt=1)
     """Of the momentum encoder and of the generator's average."""
-    d_widths: tuple[PositiveInt, ...] | None = None
-    """The discriminator's, from the images' size down to 4 px. If absent, they double from the generator's first."""
     d_depth: PositiveInt = 2
+    """The discriminator's blocks at each resolution. Its width doubles from the generator's first."""
     mirror: bool = True
     """Flip images at random. Turn it off where a flip changes the domain, as with digits."""
     views: Views = Views()
     terms: StyleTerms = StyleTerms()
+    """Their schedule runs over the steps after the warm-up."""
 
     @model_validator(mode="after")
     def _whole_batches(self) -> Self:
@@ -68,9 +69,9 @@ class TunitTraining(LoopSpec):
             )
         return self
 
-    def discriminator_widths(self, network: TunitSpec) -> tuple[int, ...]:
-        levels = range(network.resolution.bit_length() - 2)
-        return self.d_widths or tuple(min(network.widths[0] << level, 1024) for level in levels)
+    @property
+    def warm_steps(self) -> int:
+        return int(self.warm_up * self.steps)
 
 
 class Pairs(NamedTuple):
@@ -91,7 +92,9 @@ class TunitRecipe(Recipe[Pairs]):
         self.spec, self.examples, self.pixels, self.step = spec, examples, network.pixels, 0
         self.T = network.build()
         self.average = deepcopy(self.T)
-        self.D = TunitDiscriminator(network.channels, network.domains, spec.discriminator_widths(network), spec.d_depth)
+        levels = range(network.resolution.bit_length() - 2)
+        widths = tuple(min(network.widths[0] << level, WIDEST) for level in levels)
+        self.D = TunitDiscriminator(network.channels, network.domains, widths, spec.d_depth)
         self.register_buffer("queue", torch.zeros(spec.queue, network.style_dim))
         self.register_buffer("keys", torch.zeros(spec.batch, network.style_dim))
         self.to(examples.device)
@@ -103,7 +106,7 @@ class TunitRecipe(Recipe[Pairs]):
 
     @property
     def joint(self) -> bool:
-        return self.step >= int(self.spec.warm_up * self.spec.steps)
+        return self.step >= self.spec.warm_steps
 
     def guide_loss(self, batch: Pairs) -> Losses:
         (styles, logits), (_, other_logits) = self.T.guide(batch.images), self.T.guide(batch.views)
@@ -135,7 +138,7 @@ class TunitRecipe(Recipe[Pairs]):
             "generator": -2 * self.D(torch.cat([fakes, rebuilt]), torch.cat([targets, domains])).mean(),
             "reconstruction": spec.reconstruction_weight * F.l1_loss(rebuilt, images),
             "style": spec.style_weight * self._contrastive(self.T.guide(fakes)[0], keys),
-            **smoothing(spec.terms, styles, domains, self.step / spec.steps),
+            **smoothing(spec.terms, styles, domains, (self.step - spec.warm_steps) / (spec.steps - spec.warm_steps)),
         }
 
     def draw(self, positions: range) -> Pairs:
@@ -154,7 +157,7 @@ class TunitRecipe(Recipe[Pairs]):
     def averages(self, step: int) -> Iterable[tuple[nn.Module, nn.Module, float]]:
         yield self.average.guide, self.T.guide, self.spec.decay
         if self.joint:
-            started = step >= (self.spec.warm_up + AVERAGE_DELAY) * self.spec.steps
+            started = step >= self.spec.warm_steps + AVERAGE_DELAY * self.spec.steps
             yield self.average.generator, self.T.generator, self.spec.decay if started else 0.0
 
     def save(self, folder: Path) -> Path:
