@@ -74,7 +74,7 @@ def demo(inputs: Inputs) -> Amounts:
     task = _digits(NewStarGAN2(style_dim=2), Split(held_out=100, per_class=True))
     evaluation = MetricSpec(
         distance=DistanceSpec(trunk="vgg"),
-        smoothness=SmoothnessSpec(samples=32),
+        smoothness=SmoothnessSpec(samples=64),
         translation=TranslationSpec(samples=1000, diversity_samples=32),
         pairs=PairSpec(sources=50, outputs=3),
     )
@@ -90,7 +90,7 @@ def demo(inputs: Inputs) -> Amounts:
         boundary=BoundarySpec(negative=2, positive=7, samples=5000),
         evaluation=evaluation,
         repeats=3,
-        long_paths=8,
+        long_paths=16,
     )
 
 
