@@ -52,14 +52,25 @@ class Attribute(Spec):
     def __str__(self) -> str:
         return f"{'rest' if self.negative is None else self.negative}>{self.positive}"
 
+    def odds(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log odds [N] of being on the positive side, and of being on the negative."""
+        positive = _log_odds(logits, self.positive)
+        return positive, -positive if self.negative is None else _log_odds(logits, self.negative)
+
     def scores(self, logits: np.ndarray) -> np.ndarray:
-        """The log odds [N] of the positive side. A classifier with one output gives them itself."""
-        if (largest := max(self.positive, self.negative or 0)) >= logits.shape[1]:
-            raise UserError(f"The classifier has no class {largest}. Choose from 0 to {logits.shape[1] - 1}.")
-        if logits.shape[1] == 1:
-            return logits[:, 0]
-        against = np.delete(logits, self.positive, axis=1) if self.negative is None else logits[:, [self.negative]]
-        return logits[:, self.positive] - logsumexp(against, axis=1)
+        """High for a sure positive, low for a sure negative, and near 0 for any third class.
+
+        The plain difference of two logits would rank third classes at its ends.
+        """
+        positive, negative = self.odds(logits)
+        return np.logaddexp(0, positive) - np.logaddexp(0, negative)
+
+
+def _log_odds(logits: np.ndarray, label: int) -> np.ndarray:
+    """Of one class against the rest. A classifier with one output gives them itself."""
+    if label >= logits.shape[1]:
+        raise UserError(f"The classifier has no class {label}. Choose from 0 to {logits.shape[1] - 1}.")
+    return logits[:, label] - (logsumexp(np.delete(logits, label, axis=1), axis=1) if logits.shape[1] > 1 else 0)
 
 
 class BoundarySpec(Attribute):
@@ -115,6 +126,7 @@ class FitBoundary(Step):
 
     kind: ClassVar[str] = "fit-boundary"
     stage: ClassVar[Stage] = "discover"
+    version: ClassVar[int] = 2
 
     shards: tuple[Classify, ...]
     spec: BoundarySpec
@@ -157,7 +169,8 @@ class FitBoundary(Step):
             if scores[high].min() <= scores[low].max():
                 raise UserError(f"{self.judge.name} gives both sides of {attribute} one score. Use another classifier.")
             planes.append(separate(latents(high), latents(low), stream(sampler.seed, "boundary split")))
-            agreements.append(np.mean([scores[high] > 0, scores[low] < 0]))
+            positive, negative = attribute.odds(logits)
+            agreements.append(np.mean([positive[high] > 0, negative[low] > 0]))
         normal, *others = (plane.normal for plane in planes)
         header = Header(
             space=spec.space,

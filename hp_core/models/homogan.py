@@ -120,7 +120,7 @@ class HomoGAN(Translator):
                 self.decoder.extend([_conv(a, b, bias=False), nn.BatchNorm2d(b), nn.ReLU(inplace=True)])
             width = (width, *widths)[-1]
         self.decoder.append(nn.Conv2d(width, spec.channels, 3, padding=1))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def encode(self, x: Tensor, masks: Masks | None = None) -> Content:
         return (self.encoder(x),)

@@ -62,7 +62,7 @@ class Guide(nn.Module):
         for head in self.style, self.cluster:
             nn.init.normal_(head.weight, std=0.01)
             nn.init.zeros_(head.bias)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Styles [N, style_dim], and logits of the clusters [N, domains]."""

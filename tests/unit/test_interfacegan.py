@@ -42,7 +42,7 @@ def model(tmp_path):
 
 @pytest.fixture
 def job(runtime, tmp_path):
-    return Job("k", tmp_path, runtime, silent)
+    return Job("k", tmp_path, runtime.model_copy(update={"batch": 100}), silent)
 
 
 def test_a_planted_hyperplane_is_found_with_its_sign():
@@ -65,8 +65,10 @@ def test_conditioning_and_scores_by_hand():
         conditioned(np.array([0.0, 1, 0, 0]), others)
     logits = np.log([[0.6, 0.3, 0.1]])
     assert Attribute(positive=0).scores(logits) == pytest.approx(np.log(0.6 / 0.4))
-    assert Attribute(positive=0, negative=2).scores(logits) == pytest.approx(np.log(6))
-    assert Attribute(positive=0).scores(np.array([[1.5]])) == 1.5
+    assert Attribute(positive=0, negative=2).scores(logits) == pytest.approx(np.log(0.9 / 0.4))
+    sure_of = np.array([[9.0, 0, 0], [0, 60, -30], [0, 0, 9]])  # the second is neither, whatever its logits' gap
+    assert Attribute(positive=0, negative=2).scores(sure_of).argsort().tolist() == [2, 1, 0]
+    assert Attribute(positive=0).scores(np.array([[1.5]])) == pytest.approx(1.5)
 
 
 @pytest.mark.parametrize("space", ["z", "w"])
