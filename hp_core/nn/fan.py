@@ -87,7 +87,7 @@ class FAN(nn.Module):
         self.m0, self.top_m_0 = Hourglass(), MultiScaleBlock()
         self.conv_last0, self.bn_end0 = nn.Conv2d(WIDTH, WIDTH, 1), FrozenNorm(WIDTH)
         self.l0 = nn.Conv2d(WIDTH, LANDMARKS + 1, 1)  # the last map is the face's boundary
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @torch.no_grad()
     def forward(self, images: Tensor) -> Tensor:
