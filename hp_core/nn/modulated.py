@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from hp_core.nn.equalised import LEAKY_GAIN, EqualisedLinear, activate_, conv_weight
 from hp_core.nn.resample import Taps, upfirdn
+from hp_core.nn.winograd import conv3x3
 
 
 def per_channel(values: Tensor, like: Tensor) -> Tensor:
@@ -21,7 +22,10 @@ def per_channel(values: Tensor, like: Tensor) -> Tensor:
 def demodulation(weight: Tensor, styles: Tensor) -> Tensor:
     """1 / ‖w s‖ for each sample and output channel (the paper's Eq. 3), without forming w s."""
     with torch.autocast(weight.device.type, enabled=False):
-        energy = weight.square().sum(dim=(2, 3))
+        first, *others = weight.flatten(2).unbind(2)  # tap by tap: a sum over these axes is slow in some layouts
+        energy = first * first
+        for tap in others:
+            energy = energy.addcmul_(tap, tap)
         return (styles.to(weight.dtype).square() @ energy.T + 1e-8).rsqrt()
 
 
@@ -53,7 +57,7 @@ class StyledConv(nn.Module):
         styles = self.affine(w)
         x = (x * per_channel(styles, x)).contiguous(memory_format=torch.channels_last)
         if self.up is None:
-            x = F.conv2d(x, self.weight, padding=1)
+            x = conv3x3(x, self.weight)
         else:
             x = F.conv_transpose2d(x, self.weight.transpose(0, 1), stride=2)
             before, after = (len(self.up) - 1) // 2, (len(self.up) - 2) // 2

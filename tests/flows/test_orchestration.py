@@ -7,6 +7,7 @@ import sys
 import time
 import uuid
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -33,7 +34,9 @@ class Family:
     def start(self, *command, cwd=None, **variables):
         environment = os.environ | {"TEST_FAMILY": self.mark, "PYTHONPATH": str(ROOT), **variables}
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.Popen([*map(str, command)], cwd=cwd or self.folder, env=environment, **output)
+        hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background shell job ignores it
+        arguments = [*map(str, command)]
+        return subprocess.Popen(arguments, cwd=cwd or self.folder, env=environment, preexec_fn=hear_ctrl_c, **output)
 
     def run(self, *command, status=0, **options):
         process = self.start(*command, **options)
@@ -132,4 +135,4 @@ def test_the_deployments_register_and_reproduce_all_runs(family, server, tmp_pat
     assert set(pd.read_csv(tmp_path / "out/results.csv")["study"]) == {"projector", "initialisation", "rank"}
     assert "scores-rank" in {artifact["key"] for artifact in ask(server, "artifacts")}
     names = {run["name"] for run in ask(server, "task_runs")}
-    assert {"fine-tune (projector)", "report"} <= names
+    assert {"fine-tune (rank 5)", "report"} <= names

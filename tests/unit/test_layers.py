@@ -12,6 +12,7 @@ from hp_core.nn.device import true_float32
 from hp_core.nn.discriminator import minibatch_deviation
 from hp_core.nn.modulated import StyledConv
 from hp_core.nn.resample import upfirdn
+from hp_core.nn.winograd import conv3x3
 
 FILTERS = [(1, 3, 3, 1), (1, 2, 4), (1, -2, 5, 7, 3, 1)]
 
@@ -59,6 +60,13 @@ def test_styled_conv_equals_modulating_the_weights(up):
     expected = torch.cat(expected) + 0.3 * layer.noise_const + layer.bias[:, None, None]
     expected = (F.leaky_relu(expected, 0.2) * math.sqrt(2)).clamp(-1.5, 1.5)
     torch.testing.assert_close(layer(x, w, layer.noise_const), expected)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_winograd_equals_the_direct_convolution(count):
+    x, weight = torch.randn(count, 128, 32, 5), torch.randn(7, 128, 3, 3)
+    expected = F.conv2d(x.double(), weight.double(), padding=1)
+    assert (conv3x3(x, weight) - expected).norm() < 3e-6 * expected.norm()
 
 
 def test_deviation_groups_are_strided():
