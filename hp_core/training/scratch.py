@@ -55,8 +55,16 @@ class Capacity(Spec):
 
 def preset_capacity(name: str, height: int) -> Capacity:
     if name == "small":
-        return Capacity(w_dim=64, mapping_layers=4, channel_base=16 * max(32, height), channel_max=2 * max(32, height))
+        side = max(32, height)
+        return Capacity(w_dim=64, mapping_layers=2, mapping_lr=0.1, channel_base=16 * side, channel_max=2 * side)
     return Capacity(w_dim=512, mapping_layers=8, channel_base=32768 if height >= 512 else 16384, channel_max=512)
+
+
+PRESET_TRAINING: dict[str, dict[str, float]] = {
+    "standard": {"lr": 0.0025},
+    # With the standard settings, narrow networks learn slowly and collapse onto a few modes.
+    "small": {"lr": 0.01, "r1_gamma": 2, "path_weight": 0, "mixing": 0},
+}
 
 
 def smallest_size(size: tuple[int, int]) -> tuple[int, int]:
@@ -65,7 +73,6 @@ def smallest_size(size: tuple[int, int]) -> tuple[int, int]:
 
 
 class NewStyleGAN(StyleGANSpec, Trainable):
-    lr: PositiveFloat = 0.0025
     conditional: bool = False
     preset: Literal["small", "standard"] | None = None
     """`standard` is NVIDIA's size, and `small` trains on a CPU. If absent: small up to 64 px, standard above."""
@@ -85,11 +92,14 @@ class NewStyleGAN(StyleGANSpec, Trainable):
         if self.conditional and not data.classes:
             raise UserError("A conditional model needs labels, and the data has none. Put each class in a subfolder.")
         c_dim = data.classes if self.conditional else 0
-        capacity = preset_capacity(self.preset_for(data), data.size[0])
+        preset = self.preset_for(data)
+        capacity = preset_capacity(preset, data.size[0])
         capacity = capacity.replace(**self.model_dump(include=set(Capacity.model_fields), exclude_none=True))
+        training = {name: getattr(self, name) for name in StyleGANSpec.model_fields}
+        training |= {name: value for name, value in PRESET_TRAINING[preset].items() if training[name] is None}
         return Train(
             data=data,
-            training=StyleGANSpec(**{name: getattr(self, name) for name in StyleGANSpec.model_fields}),
+            training=StyleGANSpec(**training),
             discriminator=DiscriminatorSpec(
                 channels=data.channels, c_dim=c_dim, widths=capacity.widths(data.size), base=smallest_size(data.size)
             ),

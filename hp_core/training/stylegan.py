@@ -49,7 +49,7 @@ class StyleGANSpec(LoopSpec):
     d_lr_ratio: PositiveFloat | None = None
     """The discriminator's learning rate over `lr`."""
     r1_gamma: NonNegativeFloat | None = None
-    """If absent: the checkpoint's own value, else 10. From scratch, 0.0002 x pixels / batch."""
+    """If absent: the checkpoint's own value, else 10. From scratch: the preset's, else 0.0002 x pixels / batch."""
     r1_interval: PositiveInt = 16
     path_weight: NonNegativeFloat | None = None
     path_interval: PositiveInt = 4
