@@ -16,7 +16,7 @@ class Strokes(nn.Module):
     names = ("thickness", "slant", "width", "height")
 
     def forward(self, images: Tensor) -> Tensor:
-        ink = ((images.mean(dim=1) + 1) / 2).clamp(0, 1)
+        ink = (images.mean(dim=1) + 0.5).clamp(0, 1)  # a faint haze over the whole ground would swamp the moments
         area = ink.sum(dim=(1, 2))
         padded = nn.functional.pad(ink, (1, 1, 1, 1))
         across, down = padded[:, 1:, 1:] - padded[:, 1:, :-1], padded[:, 1:, 1:] - padded[:, :-1, 1:]
@@ -33,4 +33,4 @@ class Strokes(nn.Module):
         return torch.stack([2 * area / perimeter, (-xy / yy).atan(), (12 * upright).sqrt(), (12 * yy).sqrt()], dim=1)
 
 
-CATALOGUE.register("strokes")(Entry("attribute", Strokes, (), "ink[0:1]", None, 0.001))
+CATALOGUE.register("strokes")(Entry("attribute", Strokes, (), "ink[-0.5:0.5]", None, 0.001))

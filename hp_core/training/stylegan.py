@@ -79,6 +79,7 @@ class StyleGANSpec(LoopSpec):
 
 class StyleGANRecipe(Recipe[Reals]):
     mean_path_length: Tensor
+    path_batches: Tensor
 
     def __init__(self, spec: StyleGANSpec, start: Checkpoint, examples: Examples) -> None:
         super().__init__()
@@ -90,6 +91,7 @@ class StyleGANRecipe(Recipe[Reals]):
         self.G_ema = deepcopy(self.G).eval()
         self.augment = Augment(spec.augment, min(start.trained_with.augment_p, 1.0)) if spec.augment else None
         self.register_buffer("mean_path_length", torch.zeros([]))
+        self.register_buffer("path_batches", torch.zeros([]))
         self.G.train()
         self.to(examples.device)
         self.pixels = self.G.spec.pixels
@@ -111,7 +113,8 @@ class StyleGANRecipe(Recipe[Reals]):
     def path_length_loss(self, reals: Reals) -> Losses:
         ws, _ = self._latents(max(1, len(reals[0]) // 2))
         lengths = losses.path_lengths(self.G.synthesis(ws, "random"), ws)
-        self.mean_path_length.lerp_(lengths.detach().mean(), PATH_LENGTH_RATE)
+        self.path_batches += 1  # a mean that started from zero would shrink the Jacobian throughout a short run
+        self.mean_path_length.lerp_(lengths.detach().mean(), (1 / self.path_batches).clamp(min=PATH_LENGTH_RATE))
         return {"path length": self.tuning.path_weight * (lengths - self.mean_path_length).square().mean()}
 
     def discriminator_loss(self, reals: Reals) -> Losses:

@@ -116,7 +116,7 @@ def test_a_planted_factor_is_recovered_and_noise_is_not_flattered_by_choosing():
 
 
 def test_strokes_measures_a_known_bar():
-    upright, leaning = -torch.ones(2, 1, 1, 32, 32)
+    upright, leaning = torch.full([2, 1, 1, 32, 32], -0.9)  # on a hazy ground
     upright[..., 6:26, 12:16] = 1
     for row in range(6, 26):
         leaning[..., row, 27 - row : 31 - row] = 1
