@@ -12,6 +12,7 @@ from distributed.system import MEMORY_LIMIT
 
 from hp_core.errors import UserError
 from hp_core.nn.device import device_of
+from hp_core.steps.job import open_store
 from hp_core.steps.runtime import Runtime
 from tasks import health
 
@@ -65,7 +66,8 @@ def _check_workers(address: str, runtime: Runtime) -> None:
     try:
         with Client(address, timeout=CONNECT_SECONDS, set_as_default=False) as client:
             client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
-            faults = client.run(health.fault, runtime, health.code_digest(), on_error="return")
+            with open_store(runtime.store).probing() as probe:
+                faults = client.run(health.fault, runtime, health.code_digest(), probe, on_error="return")
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot use the Dask scheduler at {address}: {error}. Check --scheduler.") from None
     except ImportError as error:

@@ -33,7 +33,7 @@ def _deployable(study: str, description: str) -> Flow[..., None]:
             scale: smoke proves the wiring, demo uses the built-in digits, and paper uses `model` and `data`.
             out: The folder for the tables and the report. By default, ~/hp-results/STUDY-SCALE on the worker.
             store: A folder or s3:// URL that keeps finished work. By default, the worker's HP_STORE or its cache.
-            seed: The seed of every random choice.
+            seed: The seed of training and of metrics' samples.
             model: At paper scale, the pretrained checkpoint.
             data: At paper scale, its images.
             workers: The number of local Dask workers.

@@ -16,7 +16,7 @@ def code_digest() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
-def fault(runtime: Runtime, expected_code: str) -> str | None:
+def fault(runtime: Runtime, expected_code: str, probe: str) -> str | None:
     """Why this worker cannot take steps, if it cannot. Other code would store other numbers under the same keys."""
     if code_digest() != expected_code:
         return f"It runs other hp code ({code_digest()}, not {expected_code}). Install the same version everywhere."
@@ -24,4 +24,6 @@ def fault(runtime: Runtime, expected_code: str) -> str | None:
         open_store(runtime.store).check()
     except UserError as error:
         return str(error)
+    if not open_store(runtime.store).sees(probe):
+        return f"Its {runtime.store} is not this machine's. Give --store a shared folder or an s3:// URL."
     return None

@@ -8,6 +8,7 @@ from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 
+from hp_core.errors import RunError
 from hp_core.steps.job import execute
 from hp_core.steps.runtime import Runtime
 from hp_core.steps.shards import Shard
@@ -32,9 +33,12 @@ def run_step(order: Order) -> None:
 
     torch.set_num_threads(order.runtime.threads or 1)
     worker, reported = get_worker(), 0.0
+    record = worker.state.tasks[worker.get_current_task()]
 
     def progress(fraction: float) -> None:
         nonlocal reported
+        if record.state == "cancelled":  # Dask cannot interrupt a running task, so it has to notice for itself
+            raise RunError("The run that asked for this step has ended.")
         if time.monotonic() - reported >= PROGRESS_SECONDS:
             reported = time.monotonic()
             worker.log_event(order.topic, [order.step.key, min(fraction, 0.999)])  # only the flow says it is done

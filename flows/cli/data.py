@@ -1,12 +1,10 @@
 """The command that prepares datasets."""
 
 import textwrap
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from flows.cli import console
 from flows.cli.options import DEFAULTS, Common, Count, image_size
-from hp_core.errors import UserError
 
 if TYPE_CHECKING:
     from hp_core.data.dataset import Dataset
@@ -53,9 +51,7 @@ def prepare(
     from hp_core.data.archive import ARCHIVE_FILE, Archive
     from hp_core.steps.deliver import deliver_file, destination
 
-    runtime, path = common.runtime(), None if out is None else destination(out, suffix=".zip")
-    if path and path.exists() and path.resolve() == Path(data).expanduser().resolve():
-        raise UserError(f"--out would overwrite the dataset {data}. Choose another name.")
+    runtime, path = common.runtime(), None if out is None else destination(out, suffix=".zip", inputs=[data])
     options = {"limit": limit, "crop": crop, "resize": resize, "labels": labels, "column": column}
     prepared = read_dataset(data, image_size(size), channels, **options)
     archive = Archive(data=prepared)

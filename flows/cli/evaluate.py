@@ -1,6 +1,6 @@
 """The command that scores one model or one set of images."""
 
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from flows.cli import console
@@ -9,6 +9,7 @@ from flows.cli.images import given_directions
 from flows.cli.options import DEFAULTS, Common, Count, Settings, image_size, names, settings
 from flows.cli.studies import show_results
 from hp_core.errors import UserError
+from hp_core.steps.locations import file_name
 
 if TYPE_CHECKING:
     from hp_core.data.dataset import Dataset
@@ -67,16 +68,24 @@ def evaluate(
     from hp_core.sampling.draws import population
     from hp_core.steps.deliver import destination
 
-    runtime, path = common.runtime(batch), destination(out, suffix=".csv") if out else None
+    runtime, path = common.runtime(batch), destination(out, suffix=".csv", inputs=[subject, data]) if out else None
     options: dict[str, Any] = {
         "features": settings((), samples=samples, judge=judge),
         "paths": settings((), samples=samples, preset=preset),
         "attributes": settings((), samples=samples),
     }
     spec = MetricSpec.parse(settings(assignments, **options), "Settings")
+    if directions and not {"pipl", "attribute_correlation"} & set(names(metrics)):
+        raise UserError("--directions serves pipl and attribute_correlation, and --metrics has neither.")
     if _holds_images(subject):
-        images = read_dataset(subject, image_size(size), limit=samples)
-        evaluation = Evaluation(names(metrics), spec, images, _reference(data, image_size(size), None))
+        limit = spec.features.samples if "samples" in spec.features.model_fields_set else None
+        images, reference = (
+            read_dataset(subject, image_size(size), limit=limit),
+            _reference(data, image_size(size), None),
+        )
+        if isinstance(reference, Dataset) and reference.size != images.size:
+            console.warn("The two sets have images of different sizes, which alone sets them apart. See --size.")
+        evaluation = Evaluation(names(metrics), spec, images, reference)
     else:
         model = import_model(subject)
         generator = model.outline.generator
@@ -86,7 +95,7 @@ def evaluate(
         generated = population(model, common.seed, reference if isinstance(reference, Dataset) else None, "")
         evaluation = Evaluation(names(metrics), spec, generated, reference, given_directions(model, directions))
 
-    arm = " + ".join(PurePosixPath(name.partition("?")[0]).name or name for name in (subject, directions) if name)
+    arm = " + ".join(file_name(name) or name for name in (subject, directions) if name)
     cell = Cell(study="evaluate", arm=arm, seed=common.seed, scores=tuple(evaluation.scores()))
     execute("evaluate", cell.scores, runtime)
     frame = tables.results([cell], runtime)
@@ -119,4 +128,4 @@ def _reference(data: str | None, size: tuple[int, int] | None, channels: int | N
 
     if data is None:
         return None
-    return Source.of(data) if data.lower().endswith(".npz") else read_dataset(data, size, channels)
+    return Source.of(data) if file_name(data).lower().endswith(".npz") else read_dataset(data, size, channels)

@@ -1,10 +1,9 @@
 """The command that writes a model for other code."""
 
-from pathlib import Path
 from typing import Literal
 
 from flows.cli import console
-from flows.cli.options import Count
+from flows.cli.options import DEFAULTS, Common, Count
 
 
 def export(
@@ -15,6 +14,7 @@ def export(
     out: str,
     factor_order: Literal["usv", "swapped"] | None = None,
     rank: Count | None = None,
+    common: Common = DEFAULTS,
 ) -> None:
     """Write a model for rosinality's or NVIDIA's code, or convert it to hp's own format.
 
@@ -37,10 +37,8 @@ def export(
     from hp_core.errors import UserError
     from hp_core.steps.deliver import destination
 
-    path = destination(out, suffix=".safetensors" if format == "hp" else None)
+    path = destination(out, suffix=".safetensors" if format == "hp" else None, inputs=[locate(model)])
     if format != "hp" and path.suffix.lower() in (".safetensors", ".pkl"):
         raise UserError(f"--format {format} writes a file for torch.load. End --out in .pt, not {path.suffix}.")
-    if path.resolve() == Path(locate(model)).expanduser().resolve():
-        raise UserError(f"--out names the model itself, {model}. Choose another file.")
     write(load_checkpoint(model, factor_order=factor_order, rank=rank), format, path)
     console.out.print(f"Wrote {path}")

@@ -43,7 +43,7 @@ def directions(
     from hp_core.directions.discover import DIRECTIONS_FILE, DirectionSpec, discover
     from hp_core.steps.deliver import deliver_file, destination
 
-    runtime, path = common.runtime(), destination(out, suffix=".safetensors")
+    runtime, path = common.runtime(), destination(out, suffix=".safetensors", inputs=[model])
     options = settings((), method=method, layers=layers and names(layers), count=count, samples=samples)
     step = discover(import_model(model), DirectionSpec.parse(options, "Options"))
     execute("directions", [step], runtime)

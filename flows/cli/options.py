@@ -30,8 +30,8 @@ class Common:
     """cpu, cuda, cuda:N or mps (HP_DEVICE; CUDA where there is one)."""
     weights: str | None = None
     """A folder of judges' weights, to use instead of downloading them (HP_WEIGHTS)."""
-    seed: Annotated[int, Parameter(env_var="HP_SEED", validator=validators.Number(gte=0))] = 0
-    """The seed of every random choice."""
+    seed: Annotated[int, Parameter(env_var="HP_SEED", validator=validators.Number(gte=0, lt=2**32))] = 0
+    """The seed of training and of metrics' samples."""
 
     def runtime(self, batch: int | None = None) -> "Runtime":
         from hp_core.steps.runtime import Runtime
@@ -60,7 +60,7 @@ def settings(assignments: tuple[str, ...], **options: Any) -> dict[str, Any]:
             branch = branch[name]
         try:
             branch[leaf] = yaml.safe_load(text)
-        except yaml.YAMLError:
+        except (yaml.YAMLError, ValueError):
             raise UserError(f"--set {path}: cannot read the value {text!r}.") from None
     return tree
 

@@ -44,7 +44,7 @@ def run(
     study
         A name that `hp plan` lists, or a YAML file.
     scale
-        For a built-in study; demo by default.
+        demo by default. A study file runs as written, unless this is smoke.
     out
         The folder for results.csv, the tables and report.html; results/STUDY by default.
     model
@@ -87,7 +87,7 @@ def plan(
     study
         A study's name, or a YAML file.
     scale
-        For a built-in study; demo by default.
+        demo by default. A study file runs as written, unless this is smoke.
     model
         The pretrained checkpoint, at paper scale or in place of a study file's.
     data

@@ -106,10 +106,10 @@ def finetune(
         training=training,
         projector=ProjectorSpec.parse(shape, "Projector settings") if projector else None,
     )
-    _make_model("finetune", step, out, common)
+    _make_model("finetune", step, out, common, model)
 
 
-def _make_model(name: str, step: "Step", out: str, common: Common) -> None:
+def _make_model(name: str, step: "Step", out: str, common: Common, *inputs: str) -> None:
     import pandas as pd
 
     from flows.cli.execute import execute
@@ -118,7 +118,7 @@ def _make_model(name: str, step: "Step", out: str, common: Common) -> None:
     from hp_core.steps.job import fetch
     from hp_core.training.loop import HISTORY_FILE
 
-    runtime, path = common.runtime(), destination(out)
+    runtime, path = common.runtime(), destination(out, suffix=".safetensors", inputs=inputs)
     execute(name, [step], runtime)
     deliver_file(step, MODEL_FILE, runtime, path)
     last = pd.read_csv(fetch(step, runtime) / HISTORY_FILE).groupby("name", sort=False)["value"].last()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from hp_core.errors import UserError
 from hp_core.models.generator import ARCHITECTURES, Generator, GeneratorSpec
-from hp_core.models.projectors import ProjectorShape, chosen_layers, projectors
+from hp_core.models.projectors import ProjectorShape, chosen_layers, projector_shapes
 from hp_core.nn.discriminator import Discriminator, DiscriminatorSpec
 from hp_core.spec import Spec
 
@@ -55,9 +55,7 @@ class Checkpoint:
     def outline(self) -> Outline:
         return Outline(
             generator=self.generator.spec,
-            projectors={
-                name: ProjectorShape(rank=p.rank, full=p.full) for name, p in projectors(self.generator).items()
-            },
+            projectors=projector_shapes(self.generator),
             discriminator=self.discriminator.spec if self.discriminator else None,
             trained_with=self.trained_with,
         )

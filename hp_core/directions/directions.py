@@ -59,6 +59,11 @@ class Directions:
         """The layer and number of each row of `stacked`."""
         return [(layer, number) for layer, rows in self.vectors.items() for number in range(len(rows))]
 
+    @property
+    def protocol(self) -> str:
+        """It comes last in a result's protocol, and is the one part in which the arms of a table may differ."""
+        return f"directions={self.method}:{len(self.names)}@{'+'.join(self.vectors)}"
+
     def stacked(self) -> Tensor:
         return torch.cat(list(self.vectors.values()))
 

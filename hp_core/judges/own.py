@@ -17,6 +17,7 @@ from torch import nn
 from hp_core.errors import UserError
 from hp_core.judges.classifier import DIGITS, Classifier, HiddenLayer
 from hp_core.judges.judge import CATALOGUE, Judge, catalogued
+from hp_core.steps.locations import file_name
 from hp_core.steps.source import Source, local_copy
 
 
@@ -45,11 +46,11 @@ class Imported(Judge):
 
 def feature_judge(name: str) -> Judge:
     """From a name in the catalogue, a `.safetensors` classifier, or `package.module:function`."""
-    if name.endswith(".safetensors"):
+    if file_name(name).endswith(".safetensors"):
         Classifier.read(local_copy(name))
         source = Source.of(name)
         return OwnClassifier(
-            name=_own_name(Path(name).stem),
+            name=_own_name(Path(file_name(name)).stem),
             digest=source.digest,
             preprocessing=DIGITS.preprocessing,
             size=DIGITS.size,

@@ -130,7 +130,7 @@ class AttributeCorrelation(Score):
         unread = ~np.isfinite(values).all(axis=3)
         if unread.all():
             raise RunError(f"The judge {shard.judge.name} could read none of the model's images.")
-        found, names = control(shard.distances, values), shard.directions.load(job).names
+        found, directions = control(shard.distances, values), shard.directions.load(job)
         return Result(
             metric="attribute_correlation",
             value=float(found.matrix.diagonal().mean()),
@@ -144,11 +144,12 @@ class AttributeCorrelation(Score):
                 r="pooled",
                 scored="second-half",
                 n=self.samples,
-            ),
+            )
+            + f";{directions.protocol}",
             caveat=f"{unread.sum()} of {unread.size} frames were blank, and left out." if unread.any() else None,
             detail={
                 "attributes": list(shard.judge.network(job.runtime).names),  # type: ignore[arg-type]
-                "directions": [list(names[index]) for index in found.chosen],
+                "directions": [list(directions.names[index]) for index in found.chosen],
                 "signs": found.signs.tolist(),
                 "matrix": found.matrix.tolist(),
             },

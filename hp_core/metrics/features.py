@@ -74,10 +74,7 @@ class GeneratedFeatures(Features):
 
         def generate(indices: range) -> Tensor:
             draws = sampler.draw("features", indices)
-            images = sampler.G(draws.z, draws.c, noise_mode=draws.noise)
-            if not images.sum().isfinite():  # uint8 would hide it
-                raise RunError("The model gave images that are not finite.")
-            return quantise(images)
+            return quantise(sampler.G(draws.z, draws.c, noise_mode=draws.noise))
 
         return generate, sampler.G.spec.pixels
 
@@ -127,7 +124,8 @@ def blocks(features: Rows, indices: np.ndarray | None = None) -> Iterator[Tensor
 def of_subject(evaluation: Evaluation, judge: Judge) -> FeatureSet:
     subject = evaluation.subject
     if isinstance(subject, Dataset):
-        return of_dataset(subject, judge).replace(origin=f"images={subject.size[0]}x{subject.size[1]}")
+        preparation = subject.protocol.split(";")[1:]  # without the content, which is what is being compared
+        return of_dataset(subject, judge).replace(origin=";".join(f"subject-{part}" for part in preparation))
     count, seconds = evaluation.spec.features.samples, subject.seconds + judge.seconds_for(subject.generator.pixels)
     shards = [
         GeneratedFeatures(population=subject, judge=judge, start=start, stop=stop)

@@ -75,6 +75,9 @@ def read_statistics(path: Path, origin: str) -> tuple[np.ndarray, np.ndarray]:
         raise UserError(f"{origin} is not an .npz file of statistics with `mu` and `sigma`: {error}") from None
     if mean.ndim != 1 or covariance.shape != (len(mean), len(mean)):
         raise UserError(f"{origin}: `mu` must be [D] and `sigma` [D, D]; got {mean.shape} and {covariance.shape}.")
+    lopsided = np.abs(covariance - covariance.T).max(initial=0) > 1e-4 * np.abs(covariance).max(initial=0)
+    if not np.isfinite(mean.sum() + covariance.sum()) or lopsided or (covariance.diagonal() < -1e-9).any():
+        raise UserError(f"{origin}: `mu` must be finite, and `sigma` a covariance matrix.")
     return mean, covariance
 
 

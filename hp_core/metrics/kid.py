@@ -41,7 +41,10 @@ class KernelDistance(Score):
             x, y = (torch.from_numpy(rows.take(random.choice(len(rows), size, replace=False))) for rows in sets)
             estimates.append(squared_mmd(x.to(device).double(), y.to(device).double()))
         # Subsets of m from n vary by 1/m - 1/n where the whole set varies by 1/n, and their mean adds its own error.
-        stderr = np.std(estimates, ddof=1) * math.sqrt(size / (fewest - size) + 1 / SUBSETS) if fewest > size else None
+        # With n near m, the factor would blow up the part of the spread that comes from the larger side.
+        stderr = None
+        if fewest >= 2 * size:
+            stderr = np.std(estimates, ddof=1) * math.sqrt(size / (fewest - size) + 1 / SUBSETS)
         return Result(
             metric="kid",
             value=float(np.mean(estimates)),

@@ -146,7 +146,8 @@ class PathLength(Score):
                 epsilon=shard.epsilons[self.metric],
                 trim="1-99",
                 n=self.samples,
-            ),
+            )
+            + (f";{shard.directions.load(job).protocol}" if shard.directions and self.metric == "pipl" else ""),
         )
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hp_core.errors import RunError
+
 
 def from_stored(images: np.ndarray, device: torch.device) -> Tensor:
     """uint8 [N, C, H, W] on the device, from uint8 [N, H, W, C]."""
@@ -20,4 +22,6 @@ def to_unit(pixels: Tensor) -> Tensor:
 
 def quantise(images: Tensor) -> Tensor:
     """The uint8 pixels that a saved image would have."""
+    if not images.sum().isfinite():  # uint8 would hide it
+        raise RunError("The model gave images that are not finite.")
     return (images * 127.5 + 128).clamp(0, 255).to(torch.uint8)

@@ -93,7 +93,7 @@ def _section_view(section: Section, scores: pd.DataFrame, job: Job) -> SectionVi
         section=section,
         seeds=scores["seed"].nunique(),
         table=tables.readable(scores),
-        protocols=scores[["metric", "samples", "judge", "protocol"]].drop_duplicates(),
+        protocols=tables.shared_protocols(scores)[["metric", "samples", "judge", "protocol"]].drop_duplicates(),
         caveats=tables.caveats(scores),
         reals=_grid(reals),
         arms=[_arm_view(exhibit, job) for exhibit in section.exhibits],

@@ -27,6 +27,11 @@ def results(cells: Iterable[Cell], runtime: Runtime) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*COLUMNS, "caveat", "detail"]).astype({"stderr": float})
 
 
+def shared_protocols(frame: pd.DataFrame) -> pd.DataFrame:
+    """Without each arm's own directions, which are among the things that a study compares."""
+    return frame.assign(protocol=frame["protocol"].str.replace(";directions=.*", "", regex=True))
+
+
 def wide(frame: pd.DataFrame) -> pd.DataFrame:
     """A row for each arm of one study, with `METRIC` and `METRIC_stderr` columns.
 
@@ -34,7 +39,7 @@ def wide(frame: pd.DataFrame) -> pd.DataFrame:
     """
     table = frame.groupby("arm", sort=False)["seed"].nunique().to_frame("seeds")
     for metric, scores in frame.groupby("metric", sort=False):
-        if len(ways := scores[["judge", "protocol"]].drop_duplicates()) > 1:
+        if len(ways := shared_protocols(scores)[["judge", "protocol"]].drop_duplicates()) > 1:
             raise RunError(f"These {metric} results were measured in different ways: {ways.to_numpy().tolist()}")
         arms = scores.groupby("arm", sort=False)
         table[str(metric)] = arms["value"].mean()

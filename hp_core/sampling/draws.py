@@ -1,5 +1,6 @@
 """A generator's random inputs. Sample i always gets the same ones, in whatever batch or shard it falls."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -75,8 +76,8 @@ class Population(Spec):
 
     @property
     def protocol(self) -> str:
-        labels = "" if not self.generator.c_dim else ";labels=data" if self.labels else ";labels=uniform"
-        return f"psi=1;noise=random{labels}"
+        labels = self.labels.protocol.partition(";")[0].replace("=", ":") if self.labels else "uniform"
+        return "psi=1;noise=random" + (f";labels={labels}" if self.generator.c_dim else "")
 
     def sampler(self, job: Job) -> Sampler:
         return Sampler(self.model.generator(job), self.seed, self.labels.labels(job) if self.labels else None)
@@ -87,4 +88,8 @@ def population(model: ModelStep, seed: int, data: Dataset | None, name: str) -> 
     c_dim = model.outline.generator.c_dim
     if c_dim and data and data.classes > c_dim:
         raise UserError(f"The data has {data.classes} classes, but the model has {c_dim}.")
+    if data and 0 < data.classes < c_dim:
+        warnings.warn(
+            f"The data has {data.classes} of the model's {c_dim} classes, and only those are sampled.", stacklevel=2
+        )
     return Population(model=model, seed=seed, labels=data if c_dim and data and data.classes else None, name=name)

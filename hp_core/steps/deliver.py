@@ -9,17 +9,23 @@ from pathlib import Path
 from hp_core.errors import UserError
 from hp_core.steps.files import replacing
 from hp_core.steps.job import fetch
+from hp_core.steps.locations import shown
 from hp_core.steps.runtime import Runtime
 from hp_core.steps.step import Step
 
 
-def destination(out: str | Path, *, folder: bool = False, suffix: str | None = None) -> Path:
+def destination(
+    out: str | Path, *, folder: bool = False, suffix: str | None = None, inputs: Iterable[str | None] = ()
+) -> Path:
     """`out` as a path, refused now if the result could not be written there later. Nothing is created."""
     if "://" in str(out):
-        raise UserError(f"--out takes a local path, not {out}. To keep work on S3, use --store.")
+        raise UserError(f"--out takes a local path, not {shown(str(out))}. To keep work on S3, use --store.")
     path = Path(out).expanduser()
     if path.exists() and path.is_dir() != folder:
         raise UserError(f"--out must name a {'folder' if folder else 'file'}, and {path} is not one.")
+    for name in filter(None, inputs):
+        if path.is_file() and os.path.exists(os.path.expanduser(name)) and path.samefile(os.path.expanduser(name)):
+            raise UserError(f"--out would overwrite the input {name}. Choose another name.")
     if suffix and path.suffix.lower() != suffix:
         raise UserError(f"--out must end in {suffix}, as that is the format written; got {path}.")
     above = path.absolute() if folder else path.absolute().parent

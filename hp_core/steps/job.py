@@ -1,15 +1,17 @@
 """The execution of one step."""
 
 import shutil
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from hp_core.errors import RunError
 from hp_core.steps.runtime import Runtime
 from hp_core.steps.step import Step
-from hp_core.steps.store import DamagedError, Store
+from hp_core.steps.store import DamagedError, Store, describe_files
 
 Progress = Callable[[float], None]
 """Takes the fraction of a step that is done."""
@@ -71,7 +73,18 @@ def fetch(step: Step, runtime: Runtime) -> Path:
     store = open_store(runtime.store)
     try:
         return store.fetch(step.key)
-    except DamagedError:
-        store.discard(step.key)
-        execute(step, runtime)
-        return store.fetch(step.key)
+    except DamagedError as error:
+        damage, before = str(error), store.manifest(step.key)
+    if before:
+        warnings.warn(f"{damage} Running '{step.title}' again.", stacklevel=2)
+    with store.publishing(step.key, step.description) as out:
+        step.run(Job(step.key, out, runtime, silent))
+        if before:
+            # Other steps repeat to within rounding. Training that rounds otherwise gives another model.
+            if step.stage == "train" and describe_files(out) != before["files"]:
+                raise RunError(
+                    f"{damage} Training it again gave other weights, which the scores in this store would not "
+                    "describe. Use the device and threads of the first run, or another --store."
+                )
+            store.discard(step.key)
+    return store.fetch(step.key)

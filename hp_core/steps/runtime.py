@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from hp_core.errors import UserError
 from hp_core.spec import explain
+from hp_core.steps.locations import scheme, shown
 
 
 def cache_home() -> Path:
@@ -44,4 +45,6 @@ class Runtime(BaseSettings):
     @field_validator("store", "weights")
     @classmethod
     def _anchor(cls, location: str | None) -> str | None:
+        if location and scheme(location) and (scheme(location) != "s3" or shown(location) != location):
+            raise UserError(f"Give a folder, or for the store a plain s3:// URL; got {shown(location)}.")
         return location and absolute(location)

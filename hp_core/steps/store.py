@@ -28,6 +28,14 @@ class DamagedError(RunError):
     """A stored file is missing or does not match its manifest."""
 
 
+def describe_files(folder: Path) -> dict[str, dict[str, Any]]:
+    return {
+        path.relative_to(folder).as_posix(): {"size": path.stat().st_size, "sha256": file_digest(path)}
+        for path in sorted(folder.rglob("*"))
+        if path.is_file()
+    }
+
+
 class Store:
     def __init__(self, url: str) -> None:
         self.url = url
@@ -36,16 +44,27 @@ class Store:
         self._disk = Path(self._root) if self._local else cache_home() / "mirror"
         self._verified: dict[str, Path] = {}
 
-    def check(self) -> None:
-        """Raise unless the store can be written."""
-        probe = f"{self._root}/probe-{uuid.uuid4().hex}"
+    @contextmanager
+    def probing(self) -> Iterator[str]:
+        """Raise unless the store can be written. While the block runs, whoever shares the store `sees` the probe."""
+        probe = f"probe-{uuid.uuid4().hex}"
         try:
             if self._local:
                 self._disk.mkdir(parents=True, exist_ok=True)
-            self._fs.pipe_file(probe, b"")
-            self._fs.rm_file(probe)
+            self._fs.pipe_file(f"{self._root}/{probe}", b"")
         except Exception as error:  # each backend has its own exceptions
             raise UserError(f"Cannot write to the store {self.url}: {error}. Choose another with --store.") from None
+        try:
+            yield probe
+        finally:
+            self._fs.rm_file(f"{self._root}/{probe}")
+
+    def sees(self, probe: str) -> bool:
+        return self._fs.exists(f"{self._root}/{probe}")
+
+    def check(self) -> None:
+        with self.probing():
+            pass
 
     def manifest(self, key: str) -> dict[str, Any] | None:
         try:
@@ -71,11 +90,7 @@ class Store:
         published = False
         try:
             yield folder
-            files = {
-                path.relative_to(folder).as_posix(): {"size": path.stat().st_size, "sha256": file_digest(path)}
-                for path in sorted(folder.rglob("*"))
-                if path.is_file()
-            }
+            files = describe_files(folder)
             if not self._local:
                 for name in files:
                     self._fs.put_file(str(folder / name), f"{self._root}/{prefix}/{name}")

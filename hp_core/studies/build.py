@@ -1,10 +1,13 @@
 """From what a user names to the report step at the top of its graph."""
 
+import warnings
 from dataclasses import replace
 
+from hp_core.checkpoints.step import import_model
 from hp_core.errors import UserError, unknown
 from hp_core.report.page import Report
 from hp_core.steps.job import Progress, silent
+from hp_core.steps.locations import file_name, shown
 from hp_core.studies.file import read_study
 from hp_core.studies.scales import SETTINGS, STUDIES, Scale
 
@@ -34,19 +37,27 @@ def build(
     `reading` follows the first pass over the data's files.
     """
     inputs = {name: value for name, value in {"model": model, "data": data}.items() if value is not None}
-    if study.lower().endswith((".yaml", ".yml")):
-        if scale is not None:
-            raise UserError("--scale is for built-in studies. A study file gives its own steps and samples.")
+    if file_name(study).lower().endswith((".yaml", ".yml")):
         comparison = read_study(study).replace(**inputs)
-        return Report(name=comparison.name, scale=None, sections=(comparison.section(seed, reading),))
+        if scale == "smoke":
+            comparison = SETTINGS["smoke"].shrunk(comparison)
+        elif scale is not None:
+            warnings.warn(f"At {scale} scale a study file runs as it is written.", stacklevel=2)
+        return Report(
+            name=comparison.name,
+            scale="smoke" if scale == "smoke" else None,
+            sections=(comparison.section(seed, reading),),
+        )
     if study not in descriptions():
-        raise unknown("study", study, descriptions())
+        raise unknown("study", shown(study), descriptions())
     scale = scale or "demo"
     if inputs and scale != "paper":
         raise UserError(
             f"At {scale} scale, studies use the built-in digits and their judges. For your own --model and --data, "
             "use --scale paper or write a study file."
         )
+    if model is not None and import_model(model).outline.projectors:
+        raise UserError(f"{shown(model)} already has projectors. The built-in studies start from a model without any.")
     setting = replace(SETTINGS[scale], **inputs)  # type: ignore[arg-type]
     sections = tuple(STUDIES[name](setting).section(seed, reading) for name in groups().get(study, (study,)))
     return Report(name=study, scale=scale, sections=sections)

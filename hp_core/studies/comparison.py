@@ -34,7 +34,7 @@ class Arm(Spec):
     def _consistent(self) -> Self:
         if self.projector and not self.training:
             raise UserError("An arm with a projector needs `training`. To swap it in alone, give `steps: 0`.")
-        if self.training and "seed" in self.training.model_fields_set:
+        if self.training and self.training.seed:
             raise UserError("An arm takes no seed of its own: use --seed, and `repeats` for several.")
         return self
 

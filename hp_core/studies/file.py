@@ -1,11 +1,13 @@
 """Study files: a comparison written in YAML."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from hp_core.errors import UserError
+from hp_core.steps.locations import shown
 from hp_core.steps.source import local_copy
 from hp_core.studies.comparison import Comparison
 
@@ -27,7 +29,7 @@ class _Loader(yaml.SafeLoader):
 
 def read_study(location: str) -> Comparison:
     """Its name is the file's, unless it has one. Paths in it are relative to the file."""
-    path = local_copy(location)
+    path, location = local_copy(location), shown(location)
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{location} is larger than {MAX_BYTES:,} bytes, so it is not a study file.")
     try:
@@ -37,10 +39,20 @@ def read_study(location: str) -> Comparison:
         raise UserError(f"{location} is not valid YAML in UTF-8: {error}") from None
     if not isinstance(fields, dict):
         raise UserError(f"{location} must hold keys such as `model`, `data`, `arms` and `metrics`.")
-    study = Comparison.parse({"name": Path(location).stem, **fields}, location)
+    study = Comparison.parse({"name": re.sub(r"^\W|[^\w .-]", "_", Path(location).stem)[:80], **fields}, location)
+    for arm in study.arms:
+        for key in sorted(arm.model_fields_set & {"training", "projector"}):
+            if getattr(arm, key) is None:
+                raise UserError(
+                    f"{location}: `{key}` is empty in arm {arm.name!r}. Give it settings or {{}}, or remove it."
+                )
 
     def beside(name: str) -> str:
-        return name if name == "digits" or "://" in name else str(path.parent / Path(name).expanduser())
+        if name == "digits" or "://" in name:
+            return name
+        if "://" in location:
+            return f"{location.rpartition('/')[0]}/{name}"
+        return str(path.parent / Path(name).expanduser())
 
     features = study.evaluation.features
     if features.judge.endswith(".safetensors"):

@@ -36,6 +36,23 @@ class Setting:
     def finetuned(self, name: str, projector: ProjectorSpec | None) -> Arm:
         return Arm(name=name, training=self.training, projector=projector, directions=self.directions)
 
+    def shrunk(self, study: Comparison) -> Comparison:
+        """A user's study with this setting's numbers of steps and samples."""
+        length = {"steps": self.training.steps, "batch": self.training.batch}
+        arms = [
+            arm.replace(
+                training=arm.training and arm.training.replace(**length),
+                directions=arm.directions.replace(samples=self.directions.samples),
+            )
+            for arm in study.arms
+        ]
+        counts = {
+            name: getattr(study.evaluation, name).replace(samples=part.samples)
+            for name, part in self.evaluation
+            if hasattr(part, "samples")
+        }
+        return study.replace(arms=arms, evaluation=study.evaluation.replace(**counts))
+
     def comparison(self, name: str, summary: str, *arms: Arm) -> Comparison:
         if self.model is None or self.data is None:
             needs = {

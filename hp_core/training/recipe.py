@@ -22,7 +22,7 @@ class LoopSpec(Spec):
     batch: PositiveInt = 32
     micro_batch: PositiveInt | None = None
     """Images in one pass; gradients accumulate up to `batch`. If absent, what fits the device."""
-    seed: NonNegativeInt = 0
+    seed: NonNegativeInt = Field(default=0, lt=2**63)
     precision: Literal["float32", "bfloat16"] = "float32"
     save_seconds: NonNegativeFloat = Field(default=120, exclude=True)
     """The time between the checkpoints from which a stopped run resumes."""

@@ -94,9 +94,10 @@ class Finetune(TrainStyleGAN):
                 "This checkpoint has no discriminator, and fine-tuning needs one. Use the file that training wrote "
                 "(it holds `D` or `d`). Sampling, directions and metrics work without it."
             )
+        added = self.projector.shapes(before.generator, before.projectors) if self.projector else {}
         gammas = self.training.r1_gamma, before.trained_with.r1_gamma, PAPER_R1_GAMMA
         return before.replace(
-            projectors=before.projectors | (self.projector.shapes(before.generator) if self.projector else {}),
+            projectors=before.projectors | added,
             trained_with=before.trained_with.replace(r1_gamma=next(gamma for gamma in gammas if gamma is not None)),
         )
 

@@ -156,14 +156,14 @@ def test_a_file_name_stays_text_in_a_spreadsheet(hp):
         ("directions digits --method sefaa --out out.safetensors", "Did you mean 'sefa'"),
         ("directions digits --method projector --out out.safetensors", "holds no projector"),
         ("directions digits --layers b9.conv0 --out out.safetensors", "Did you mean"),
-        ("finetune digits digits --steps 1 --rank 99 --out out", "rank of at most 32"),
-        ("finetune digits digits --steps -1 --out out", "steps"),
-        ("finetune digits digits --steps 1 --set mixng=0 --out out", "Did you mean 'mixing'"),
-        ("finetune digits digits --steps 1 --no-projector --rank 3 --out out", "--no-projector"),
-        ("finetune digits nowhere --steps 1 --out out", "does not exist"),
-        ("finetune digits digits --out out", "--steps"),
-        ("train stylegan digits --out out", "Did you mean"),
-        ("train stylegan2 digits --size 28 --out out", "power of two"),
+        ("finetune digits digits --steps 1 --rank 99 --out out.safetensors", "rank of at most 32"),
+        ("finetune digits digits --steps -1 --out out.safetensors", "steps"),
+        ("finetune digits digits --steps 1 --set mixng=0 --out out.safetensors", "Did you mean 'mixing'"),
+        ("finetune digits digits --steps 1 --no-projector --rank 3 --out out.safetensors", "--no-projector"),
+        ("finetune digits nowhere --steps 1 --out out.safetensors", "does not exist"),
+        ("finetune digits digits --out out.safetensors", "--steps"),
+        ("train stylegan digits --out out.safetensors", "Did you mean"),
+        ("train stylegan2 digits --size 28 --out out.safetensors", "power of two"),
         ("evaluate digits --metrics ppll --out out.csv", "Did you mean 'ppl'"),
         ("evaluate digits --metrics fd_digits --out out.csv", "--data"),
         ("evaluate digits --metrics fd_digit --data digits --out out.csv", "Did you mean 'digits'"),
@@ -174,6 +174,9 @@ def test_a_file_name_stays_text_in_a_spreadsheet(hp):
         ("run projektor --out out", "Did you mean 'projector'"),
         ("run projector --scale paper --out out", "--model"),
         ("run projector --model digits --out out", "--scale paper"),
+        ("finetune digits digits --steps 1 --out out.pkl", ".safetensors"),
+        ("finetune digits digits --steps 1 --set lr=2020-13-45 --out out.safetensors", "cannot read the value"),
+        ("evaluate digits --metrics ppl --directions d.safetensors --out out.csv", "has neither"),
         ("weights inceptoin", "Did you mean 'inception'"),
     ],
 )
@@ -181,3 +184,38 @@ def test_bad_input_gets_its_cause_and_leaves_nothing(hp, tmp_path, command, caus
     shown = hp(*command.split(), "--store", "store", status=2)
     assert cause in shown and "Traceback" not in shown
     assert not list(tmp_path.glob("out*")) and not list(tmp_path.glob("store/steps/*"))
+
+
+@pytest.mark.parametrize("command", ["directions m.safetensors", "finetune m.safetensors digits --steps 0"])
+def test_no_command_overwrites_its_input(hp, tmp_path, command):
+    hp("export", "digits", "--format", "hp", "--out", "m.safetensors")
+    before = (tmp_path / "m.safetensors").read_bytes()
+    assert "overwrite" in hp(*command.split(), "--out", "./m.safetensors", status=2)
+    assert (tmp_path / "m.safetensors").read_bytes() == before
+
+
+@pytest.mark.parametrize("store", ["s3://key:SECRET@bucket/store", "ftp://key:SECRET@host/store"])
+def test_a_login_in_the_store_is_refused_and_not_shown(hp, store):
+    assert "SECRET" not in hp("sample", "digits", "--store", store, "--out", "out", status=2)
+
+
+def test_protocols_differ_with_the_subjects_resizing_and_with_the_directions(hp):
+    def protocol(*arguments):
+        hp("evaluate", *arguments, "--samples", 4, "--out", "s.csv")
+        return pd.read_csv("s.csv")["protocol"][0]
+
+    for size in (32, 64):
+        hp("prepare", "digits", "--limit", 4, "--size", size, "--out", f"{size}.zip")
+    sets = ["--data", "32.zip", "--size", 32, "--metrics", "fd_digits"]
+    assert protocol("32.zip", *sets) != protocol("64.zip", *sets)
+    hp("directions", "digits", "--count", 1, "--out", "d.safetensors")
+    pipl = ["digits", "--metrics", "pipl"]
+    assert protocol(*pipl) != protocol(*pipl, "--directions", "d.safetensors")
+
+
+def test_a_projector_that_a_model_holds_is_kept_with_its_gain(hp, golden):
+    finetune = ["finetune", golden / "householder_sg3.pkl", golden / "dataset_nvidia.zip", "--steps", 0]
+    hp(*finetune, "--out", "same.safetensors")
+    assert hp_core.load("same.safetensors").digest() == hp_core.load(golden / "householder_sg3.pkl").digest()
+    assert "already holds" in hp(*finetune, "--rank", 5, "--out", "other.safetensors", status=2)
+    assert "already has projectors" in hp("plan", "rank", "--scale", "paper", "--model", finetune[1], status=2)

@@ -14,10 +14,13 @@ import httpx
 import pandas as pd
 import psutil
 import pytest
+from distributed import Client
 
+from flows import cluster
 from flows.server import PrivateServer
 from hp_core.report import tables
 from hp_core.steps import runner
+from hp_core.steps.runtime import Runtime
 from hp_core.studies.build import build
 
 ROOT = Path(__file__).parents[2]
@@ -104,22 +107,42 @@ def test_two_workers_give_the_scores_of_one_process_and_leave_nothing_running(fa
 
 def test_a_failed_task_fails_the_flow_and_the_command(family, server, tmp_path):
     diverge = ["finetune", "digits", "digits", "--steps", 3, "--batch", 2, "--set", "lr=1e30", "--workers", 1]
-    shown = family.run(*HP, *diverge, "--out", "out", status=1, PREFECT_API_URL=server.api_url)
-    assert "diverged" in shown and "Traceback" not in shown and not (tmp_path / "out").exists()
-    (run,) = ask(server, "flow_runs", flows={"name": {"any_": ["finetune"]}})
-    assert run["state_type"] == "FAILED"
+    shown = family.run(*HP, *diverge, "--out", "out.safetensors", status=1, PREFECT_API_URL=server.api_url)
+    assert "diverged" in shown and "Traceback" not in shown and not list(tmp_path.glob("out*"))
+    (run,) = ask(server, "flow_runs", flow_runs={"state": {"type": {"any_": ["FAILED"]}}})
+    assert "diverged" in run["state"]["message"]
     family.assert_gone()
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=lambda ending: ending.name)
 def test_an_interrupted_command_leaves_no_process_and_no_output(family, tmp_path, ending):
-    process = family.start(*HP, "finetune", "digits", "digits", "--steps", 10**6, "--workers", 1, "--out", "out")
+    process = family.start(
+        *HP, "finetune", "digits", "digits", "--steps", 10**6, "--workers", 1, "--out", "out.safetensors"
+    )
     wait_for(process, "prepare: done")
     process.send_signal(ending)
     shown = process.communicate(timeout=60)[0]
-    assert process.returncode != 0 and not (tmp_path / "out").exists()
+    assert process.returncode != 0 and not list(tmp_path.glob("out*"))
     assert ending == signal.SIGKILL or "Traceback" not in shown
     family.assert_gone()
+
+
+def test_a_step_on_the_users_cluster_stops_when_its_command_dies(family, server, tmp_path):
+    with cluster.scheduler(Runtime(store=str(tmp_path), workers=1)) as address, Client(address) as client:
+        endless = ["finetune", "digits", "digits", "--steps", 10**6, "--batch", 2, "--out", "out.safetensors"]
+        process = family.start(*HP, *endless, "--scheduler", address, PREFECT_API_URL=server.api_url)
+
+        def becomes(busy):
+            deadline = time.monotonic() + 120
+            while any(client.run(lambda dask_worker: dask_worker.active_threads).values()) != busy:
+                assert time.monotonic() < deadline
+                time.sleep(0.2)
+
+        wait_for(process, "prepare: done")
+        time.sleep(3)
+        becomes(busy=True)
+        process.kill()
+        becomes(busy=False)
 
 
 def test_the_deployments_register_and_reproduce_all_runs(family, server, tmp_path):

@@ -160,7 +160,7 @@ def test_the_command_settles_the_factor_order_for_good(golden, tmp_path):
     [
         ("hp", "new.pt", None, "must end in .safetensors"),
         ("nvidia", "new.pkl", None, "End --out in .pt"),
-        ("nvidia", "model.pt", None, "names the model itself"),
+        ("nvidia", "model.pt", None, "overwrite the input"),
         ("nvidia", "new.pt", 3, "leave out the factor order and the rank"),
     ],
 )

@@ -121,6 +121,7 @@ def test_the_first_of_two_attempts_wins(anywhere):
     assert not slow.exists()
 
 
+@pytest.mark.filterwarnings("ignore:.*missing or damaged")
 @pytest.mark.parametrize("damage", ["flip", "delete", "manifest"])
 def test_damaged_output_is_made_again(runtime, tmp_path, damage):
     step = Write(text="a")
@@ -133,6 +134,24 @@ def test_damaged_output_is_made_again(runtime, tmp_path, damage):
         (file if damage == "flip" else tmp_path / "store/steps" / step.key / "manifest.json").write_text("b")
     assert (fetch(step, runtime) / "text").read_text() == "a"
     assert RAN == ["a", "a"]
+
+
+class Chaotic(Write):
+    stage: ClassVar[str] = "train"
+
+    def run(self, job):
+        RAN.append(self.text)
+        (job.out / "text").write_text(str(len(RAN)))
+
+
+@pytest.mark.filterwarnings("ignore:.*missing or damaged")
+def test_a_lost_model_is_not_replaced_by_another(runtime):
+    step = Chaotic(text="a")
+    (fetch(step, runtime) / "text").unlink()
+    open_store.cache_clear()
+    for _ in range(2):
+        with pytest.raises(RunError, match="other weights"):
+            fetch(step, runtime)
 
 
 def test_a_newer_store_is_refused(runtime, tmp_path):

@@ -67,6 +67,7 @@ def test_a_study_file_as_people_save_it(tmp_path, saved):
         ("data: digits", "model: other", "'model' is given twice"),
         ("name: tuned", "name: plain", "Two arms"),
         ("    training: {steps: 1, lr: 1e-3}\n", "", "needs `training`"),
+        (" {rank: 5}", "", "`projector` is empty"),
         ("  paths", "\tpaths", "line 5"),
         ("digits", "!!python/object/apply:os.getcwd []", "not valid YAML"),
         ("model: digits", "model: digits\nname: ../up", "name"),
@@ -76,6 +77,12 @@ def test_a_study_file_as_people_save_it(tmp_path, saved):
 def test_a_faulty_study_file_names_the_cause(tmp_path, old, new, cause):
     with pytest.raises(UserError, match=cause):
         from_text(tmp_path, STUDY.replace(old, new))
+
+
+def test_a_study_file_shrinks_to_smoke_scale(tmp_path):
+    (tmp_path / "(1).yaml").write_text(STUDY.replace("steps: 1", "steps: 999"))
+    tuned = build(str(tmp_path / "(1).yaml"), "smoke").sections[0].exhibits[1]
+    assert (tuned.trained.training.steps, tuned.trained.training.lr, tuned.cell.scores[0].samples) == (2, 1e-3, 8)
 
 
 def test_paths_are_relative_to_the_study_file(hp, tmp_path):
