@@ -24,6 +24,7 @@ def _deployable(study: str, description: str) -> Flow[..., None]:
         seed: NonNegativeInt = 0,
         model: str | None = None,
         data: str | None = None,
+        inputs: dict[str, str] | None = None,
         workers: PositiveInt | None = None,
         scheduler: str | None = None,
         device: str | None = None,
@@ -33,19 +34,20 @@ def _deployable(study: str, description: str) -> Flow[..., None]:
             scale: smoke proves the wiring, demo uses the built-in digits, and paper uses `model` and `data`.
             out: The folder for the tables and the report. By default, ~/hp-results/STUDY-SCALE on the worker.
             store: A folder or s3:// URL that keeps finished work. By default, the worker's HP_STORE or its cache.
-            seed: The seed of every random choice.
+            seed: The seed of training and of metrics' samples.
             model: At paper scale, the pretrained checkpoint.
             data: At paper scale, its images.
+            inputs: At paper scale, the files of the studies of translators, by the names that `hp plan` lists.
             workers: The number of local Dask workers.
             scheduler: The address of a Dask cluster to use instead.
             device: cpu, cuda or cuda:N.
         """
-        for location in filter(None, (out, store, model, data)):
+        for location in filter(None, (out, store, model, data, *(inputs or {}).values())):
             if location != "digits" and "://" not in location and not Path(location).expanduser().is_absolute():
                 raise UserError(f"{location} must be an absolute path: a deployment runs in a temporary folder.")
         runtime = Runtime.of(store=store, workers=workers, scheduler=scheduler, device=device)
         folder = destination(out or f"~/hp-results/{study}-{scale}", folder=True)
-        report = build(study, scale, seed, model, data)
+        report = build(study, scale, seed, model, data, files=inputs)
         work = plan([report], runtime)
         work.check(runtime)
         if work.pending:

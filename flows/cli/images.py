@@ -58,7 +58,7 @@ def directions(
         return
     if classifier:
         raise UserError("--classifier goes with --method interfacegan.")
-    runtime, path = common.runtime(), destination(out, suffix=".safetensors")
+    runtime, path = common.runtime(), destination(out, suffix=".safetensors", inputs=[model])
     options = settings(assignments, method=method, layers=layers and names(layers), count=count, samples=samples)
     step = discover(import_model(model), DirectionSpec.parse(options, "Options"))
     execute("directions", [step], runtime)
