@@ -73,7 +73,7 @@ def _boundary(model: str, classifier: str, options: object, out: str, common: Co
     from hp_core.directions.interfacegan_steps import BOUNDARY_FILE, BoundarySpec, fit_boundary
     from hp_core.steps.deliver import deliver_file, destination
 
-    runtime, path = common.runtime(), destination(out, suffix=".safetensors")
+    runtime, path = common.runtime(), destination(out, suffix=".safetensors", inputs=[model, classifier])
     spec = BoundarySpec.parse(options, "Settings")
     step = fit_boundary(import_model(model), spec, classifier, common.seed)
     execute("directions", [step], runtime)

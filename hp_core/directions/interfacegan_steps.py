@@ -217,12 +217,7 @@ class TraverseBoundary(Seeded):
         boundary = Boundary.read(self.boundary.path(), G, self.boundary.name)
         distances = torch.linspace(-self.strength, self.strength, self.frames, device=G.device)
         for done, seed in enumerate(self.seeds, start=1):
-            z = torch.from_numpy(np.random.RandomState(seed).randn(G.z_dim)).to(distances).expand(self.frames, -1)
-            c = None
-            if G.c_dim:
-                label = seed % G.c_dim if self.label is None else self.label
-                c = torch.eye(G.c_dim, device=G.device)[label].expand(self.frames, -1)
-            ws = boundary.ws(G, z, c, distances, self.truncation)
+            ws = boundary.ws(G, *self.latents(G, [seed] * self.frames), distances, self.truncation)
             images = torch.cat([quantise(G.synthesis(part)) for part in ws.split(batch_of(job.runtime, G.spec.pixels))])
             save_png(sheet(to_stored(images)[None]), job.out / f"boundary-seed{seed:04d}.png")
             job.progress(done / len(self.seeds))

@@ -41,13 +41,16 @@ class Seeded(Step):
             have = f"classes 0 to {classes - 1}" if classes else "no classes"
             raise UserError(f"--label {self.label} is not possible: this model has {have}.")
 
-    def ws(self, G: Generator, seeds: Sequence[int]) -> Tensor:
+    def latents(self, G: Generator, seeds: Sequence[int]) -> tuple[Tensor, Tensor | None]:
         z = torch.tensor(np.stack([np.random.RandomState(seed).randn(G.z_dim) for seed in seeds]), dtype=torch.float32)
         c = None
         if G.c_dim:
             labels = [seed % G.c_dim if self.label is None else self.label for seed in seeds]
             c = F.one_hot(torch.tensor(labels), G.c_dim).to(G.device)
-        return G.mapping(z.to(G.device), c, self.truncation)
+        return z.to(G.device), c
+
+    def ws(self, G: Generator, seeds: Sequence[int]) -> Tensor:
+        return G.mapping(*self.latents(G, seeds), self.truncation)
 
 
 class Sample(Seeded):
