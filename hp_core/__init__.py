@@ -1,4 +1,4 @@
-"""Householder projectors for StyleGAN, and the metrics that score them. Names load on first use."""
+"""Householder projectors, smooth style spaces, and the metrics that score them. Names load on first use."""
 
 from importlib import import_module
 from typing import Any

@@ -54,7 +54,7 @@ def prepare(
     runtime, path = common.runtime(), None if out is None else destination(out, suffix=".zip", inputs=[data])
     options = {"limit": limit, "crop": crop, "resize": resize, "labels": labels, "column": column}
     prepared = read_dataset(data, image_size(size), channels, **options)
-    archive = Archive(data=prepared)
+    archive = Archive(data=prepared, class_names=prepared.class_names)
     execute("prepare", [*prepared.shards, *([archive] if path else [])], runtime)
     _describe(prepared)
     if path:

@@ -36,6 +36,7 @@ def evaluate(
     guidance: Literal["latent", "reference"] | None = None,
     reals: str | None = None,
     arcface: str | None = None,
+    landmarks: str | None = None,
     assignments: Settings = (),
     common: Common = DEFAULTS,
 ) -> None:
@@ -75,6 +76,8 @@ def evaluate(
         The images with which a translator's Fréchet distances compare; --data by default.
     arcface
         The file model_ir_se50.pth, for frd.
+    landmarks
+        StarGAN v2's wing.ckpt, for a high-pass model whose file lacks that network.
     assignments
         Any other setting, as key=value, such as paths.crop=true.
     """
@@ -89,7 +92,9 @@ def evaluate(
     from hp_core.sampling.draws import population
     from hp_core.steps.deliver import destination
 
-    runtime, path = common.runtime(batch), destination(out, suffix=".csv", inputs=[subject, data]) if out else None
+    runtime, inputs = common.runtime(batch), [subject, data, reals]
+    path = destination(out, suffix=".csv", inputs=inputs) if out else None
+    pairs_path = destination(path.with_stem(f"{path.stem}-pairs"), inputs=inputs) if path else None
     options: dict[str, Any] = {
         "features": settings((), samples=samples, judge=judge),
         "paths": settings((), samples=samples, preset=preset),
@@ -102,13 +107,13 @@ def evaluate(
     spec = MetricSpec.parse(settings(assignments, **options), "Settings")
     if directions and not {"pipl", "attribute_correlation"} & set(names(metrics)):
         raise UserError("--directions serves pipl and attribute_correlation, and --metrics has neither.")
-    model = None if _holds_images(subject) else import_any(subject)
+    model = None if _holds_images(subject) else import_any(subject, landmarks)
     if isinstance(model, TranslatorStep):
         if directions or image_size(size) not in (None, model.network_spec.size):
             raise UserError("A translator takes no --directions or --size. Images are brought to its own size.")
         evaluation = _of_translator(model, names(metrics), spec, data, reals, guidance, common.seed)
-    elif guidance or reals:
-        raise UserError("--guidance and --reals are for translators. Leave them out.")
+    elif guidance or reals or landmarks:
+        raise UserError("--guidance, --reals and --landmarks are for translators. Leave them out.")
     elif model is None and any(map(PATH_METRIC.fullmatch, names(metrics))):
         frames = read_dataset(subject, image_size(size), view=FrameOrder())
         evaluation = Evaluation(names(metrics), spec, StoredWalks(data=frames))
@@ -132,12 +137,14 @@ def evaluate(
     execute("evaluate", cell.scores, runtime)
     frame = tables.results([cell], runtime)
     show_results(frame)
-    if path:
+    if path and pairs_path:
         tables.write_csv(frame[tables.COLUMNS], path)
         console.out.print(f"Wrote {path}")
         if len(pairs := tables.domain_pairs(frame)):
-            tables.write_csv(pairs, path := path.with_stem(f"{path.stem}-pairs"))
-            console.out.print(f"Wrote {path}")
+            tables.write_csv(pairs, pairs_path)
+            console.out.print(f"Wrote {pairs_path}")
+        elif pairs_path.exists():
+            console.warn(f"{pairs_path} is left from an earlier run.")
 
 
 def _of_translator(

@@ -59,7 +59,7 @@ def translate(
 
     if not images:
         raise UserError("Name one or more images after the model.")
-    suffix = "" if Path(out).expanduser().is_dir() else Path(out).suffix.lower()
+    suffix = "" if out.endswith("/") or Path(out).expanduser().is_dir() else Path(out).suffix.lower()
     if suffix and suffix not in FORMS:
         raise UserError(f"--out must end in .png or .gif, or name a folder; got {out}.")
     runtime, path, form = common.runtime(batch), destination(out, folder=not suffix), FORMS.get(suffix, "files")

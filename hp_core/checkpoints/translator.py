@@ -75,17 +75,17 @@ def import_translator(model: str, *, landmarks: str | None = None) -> ImportTran
     if found.needs_masks:
         raise UserError(
             f"{shown(model)} is a high-pass model without the landmark network that makes its masks, and would give "
-            "other images than it was trained to. Give StarGAN v2's wing.ckpt: hp translate --landmarks wing.ckpt."
+            "other images than it was trained to. Give StarGAN v2's wing.ckpt with --landmarks."
         )
     return ImportTranslator(source=source, found=found, landmarks=fan)
 
 
-def import_any(model: str) -> ImportModel | ImportTranslator:
+def import_any(model: str, landmarks: str | None = None) -> ImportModel | ImportTranslator:
     """The import step of whichever kind the file holds."""
     path = just_read(Source.of(locate(model)))
     with blaming(shown(model), path):
         translates = isinstance(contents_of(path, ReadOptions()), TranslatorContents)
-    return import_translator(model) if translates else import_model(model)
+    return import_translator(model, landmarks=landmarks) if translates else import_model(model)
 
 
 def _with_landmarks(contents: TranslatorContents, landmarks: Source | None) -> TranslatorContents:

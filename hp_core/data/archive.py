@@ -21,6 +21,7 @@ class Archive(Step):
     stage: ClassVar[Stage] = "prepare"
 
     data: Dataset
+    class_names: tuple[str, ...] = ()
 
     def run(self, job: Job) -> None:
         pixels = self.data.open(job)
@@ -29,7 +30,8 @@ class Archive(Step):
                 for index, image in zip(batch, pixels.take(np.array(batch)), strict=True):
                     _add(archive, _name(index), _png(image))
             pairs = [(_name(index), label) for index, label in enumerate(pixels.labels.tolist())]
-            record = {"labels": pairs if self.data.classes else None, "hp": {"protocol": self.data.protocol}}
+            ours = {"protocol": self.data.protocol, "classes": self.class_names}
+            record = {"labels": pairs if self.data.classes else None, "hp": ours}
             _add(archive, NVIDIA_LABELS, json.dumps(record).encode())
 
 

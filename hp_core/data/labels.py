@@ -64,9 +64,10 @@ def _folder(name: str, depth: int) -> str:
 
 
 def from_dataset_json(content: bytes, names: Sequence[str], origin: str, notes: list[str]) -> Labels | None:
-    """NVIDIA's form, `{"labels": [[NAME, LABEL], ...]}` or `{"labels": null}`."""
+    """NVIDIA's form, `{"labels": [[NAME, LABEL], ...]}` or `{"labels": null}`. Ours adds the classes' names."""
     try:
-        pairs = json.loads(content)["labels"]
+        record = json.loads(content)
+        pairs, classes = record["labels"], tuple(map(str, record.get("hp", {}).get("classes", ())))
         table = {name.replace("\\", "/"): label for name, label in pairs or ()}
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         form = '{"labels": [["a.png", 0], ...]} or {"labels": null}'
@@ -85,4 +86,5 @@ def from_dataset_json(content: bytes, names: Sequence[str], origin: str, notes: 
     for name in names:
         if type(table.get(name)) is not int:
             raise UserError(f"{origin} has no whole-number label for {name}. Label every image, or none.")
-    return Labels.numbered([table[name] for name in names], origin)
+    labels = Labels.numbered([table[name] for name in names], origin)
+    return Labels(labels.values, classes) if len(classes) >= labels.classes else labels

@@ -24,7 +24,7 @@ from hp_core.sampling.sheets import save_png, sheet
 from hp_core.spec import Spec
 from hp_core.steps.job import Job
 from hp_core.steps.runtime import Runtime
-from hp_core.steps.shards import Shard, rows, spans
+from hp_core.steps.shards import SHARD_SECONDS, Shard, rows, spans
 from hp_core.steps.source import Source
 from hp_core.steps.step import Stage, Step
 from hp_core.streams import stream
@@ -34,7 +34,6 @@ PURPOSE = "interfacegan"
 REACH = 3.0
 """How far the smooth style space paper moves a latent to either side."""
 FEWEST_EXAMPLES = 4
-SHARD_SECONDS = 10
 
 
 class Attribute(Spec):

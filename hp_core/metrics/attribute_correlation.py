@@ -16,13 +16,13 @@ from hp_core.directions.discover import DirectionStep
 from hp_core.errors import RunError, UserError
 from hp_core.judges.judge import Judge, catalogued
 from hp_core.metrics.evaluation import METRICS, Evaluation
-from hp_core.metrics.score import SHARD_SECONDS, Result, Score, protocol
+from hp_core.metrics.score import Result, Score, protocol
 from hp_core.nn.device import batch_of, device_of, true_float32
 from hp_core.sampling.draws import Population
 from hp_core.sampling.paths import edits
 from hp_core.steps.job import Job
 from hp_core.steps.runtime import Runtime
-from hp_core.steps.shards import Shard, rows, spans
+from hp_core.steps.shards import SHARD_SECONDS, Shard, rows, spans
 from hp_core.steps.step import Stage
 
 JACKKNIFE_GROUPS = 20

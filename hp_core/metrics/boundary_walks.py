@@ -41,7 +41,8 @@ class BoundaryWalks(Walks, Edits):
     @property
     def protocol(self) -> str:
         """The same for every model that is compared on one boundary at one size."""
-        return protocol(self.boundary.protocol, reach=float(self.reach), size="{}x{}".format(*self.size))
+        generator, size = self.boundary.population.model.key[:12], "{}x{}".format(*self.size)
+        return protocol(self.boundary.protocol, generator=generator, reach=float(self.reach), size=size)
 
     @property
     def domains(self) -> tuple[str, ...]:
@@ -144,6 +145,11 @@ def reference_walks(
     if ends is None and attribute.negative is None:
         raise UserError("The boundary has no negative class, so the translator has no domain for that side. Give one.")
     negative, positive = ends or (str(attribute.negative), str(attribute.positive))
+    digits = [name for name in spec.domain_names if name.isdigit()]
+    if (digits and not ends and not {negative, positive} <= set(digits)) or spec.domain(negative) == spec.domain(
+        positive
+    ):
+        raise UserError(f"The translator has no two domains {negative} and {positive}. Name its domains for the ends.")
     return ReferenceWalks(
         boundary=boundary, model=model, ends=(spec.domain(negative), spec.domain(positive)), name=name
     )

@@ -12,14 +12,14 @@ from hp_core.data.dataset import Dataset
 from hp_core.errors import RunError, UserError
 from hp_core.judges.judge import Judge
 from hp_core.metrics.evaluation import Evaluation
-from hp_core.metrics.score import SHARD_SECONDS, protocol
+from hp_core.metrics.score import protocol
 from hp_core.nn.device import batch_of, device_of, true_float32
 from hp_core.nn.pixels import from_stored, quantise
 from hp_core.sampling.draws import Population
 from hp_core.spec import Spec
 from hp_core.steps.job import Job
 from hp_core.steps.runtime import Runtime
-from hp_core.steps.shards import Rows, Shard, rows, spans
+from hp_core.steps.shards import SHARD_SECONDS, Rows, Shard, rows, spans
 from hp_core.steps.step import Stage
 
 BLOCK = 2048
@@ -121,12 +121,12 @@ def blocks(features: Rows, indices: np.ndarray | None = None) -> Iterator[Tensor
         yield torch.from_numpy(features.take(indices[first : first + BLOCK]))
 
 
-def of_subject(evaluation: Evaluation, judge: Judge) -> FeatureSet:
+def of_subject(evaluation: Evaluation, judge: Judge, metric: str) -> FeatureSet:
     subject = evaluation.subject
     if isinstance(subject, Dataset):
         preparation = subject.protocol.split(";")[1:]  # without the content, which is what is being compared
         return of_dataset(subject, judge).replace(origin=";".join(f"subject-{part}" for part in preparation))
-    subject = evaluation.population("A metric of distributions")
+    subject = evaluation.population(metric)
     count, seconds = evaluation.spec.features.samples, subject.seconds + judge.seconds_for(subject.generator.pixels)
     shards = [
         GeneratedFeatures(population=subject, judge=judge, start=start, stop=stop)
@@ -156,7 +156,7 @@ def of_reference(evaluation: Evaluation, judge: Judge, metric: str) -> FeatureSe
 
 
 def both_sides(evaluation: Evaluation, judge: Judge, metric: str, least: int) -> tuple[FeatureSet, FeatureSet]:
-    sides = of_subject(evaluation, judge), of_reference(evaluation, judge, metric)
+    sides = of_subject(evaluation, judge, metric), of_reference(evaluation, judge, metric)
     for side in sides:
         side.require(least, metric)
     return sides

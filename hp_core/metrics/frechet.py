@@ -145,7 +145,7 @@ def judge_named(evaluation: Evaluation, name: str) -> Judge:
 def frechet(evaluation: Evaluation, name: str) -> Score:
     judge = judge_named(evaluation, name)
     if isinstance(evaluation.reference, Source):
-        subject = features.of_subject(evaluation, judge)
+        subject = features.of_subject(evaluation, judge, name)
         subject.require(2, name)
         return Frechet(subject=subject, reference=evaluation.reference)
     subject, reals = features.both_sides(evaluation, judge, name, least=2)

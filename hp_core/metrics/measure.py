@@ -11,13 +11,13 @@ from torch import Tensor
 
 from hp_core.errors import RunError, UserError
 from hp_core.judges.judge import Judge
-from hp_core.metrics.score import SHARD_SECONDS, Result, Score, protocol
+from hp_core.metrics.score import Result, Score, protocol
 from hp_core.metrics.translations import Subject
 from hp_core.nn.device import batch_of, device_of, true_float32
 from hp_core.nn.pixels import quantise
 from hp_core.steps.job import Job
 from hp_core.steps.runtime import Runtime
-from hp_core.steps.shards import Shard, rows, spans
+from hp_core.steps.shards import SHARD_SECONDS, Shard, rows, spans
 from hp_core.steps.step import Stage
 
 Measurer = Callable[[range], Tensor]

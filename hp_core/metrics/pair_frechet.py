@@ -99,7 +99,7 @@ def pair_frechet(evaluation: Evaluation, name: str) -> Score:
     """`fid` and `fd_NAME` come here for a translator."""
     subject, spec = evaluation.translations(name), evaluation.spec.pairs
     judge, reals = judge_named(evaluation, "fd" if name == PAIRS else name), evaluation.reference or subject.data
-    if not isinstance(reals, Dataset) or domain_names(reals) != subject.domains:
+    if not isinstance(reals, Dataset) or domain_names(reals) not in (subject.domains, domain_names(subject.data)):
         raise UserError(f"{name} needs real images of the same domains: {', '.join(subject.domains)}. Give those.")
     subject.require(spec.outputs, name)
     sources = tuple(min(count, spec.sources or count) for count in subject.data.class_counts)

@@ -18,14 +18,14 @@ from hp_core.errors import RunError, UserError
 from hp_core.judges.judge import Judge, catalogued
 from hp_core.judges.lpips import LPIPS, SMALLEST
 from hp_core.metrics.evaluation import METRICS, Evaluation, PathSpec
-from hp_core.metrics.score import SHARD_SECONDS, Result, Score, protocol
+from hp_core.metrics.score import Result, Score, protocol
 from hp_core.nn.device import batch_of, device_of, true_float32
 from hp_core.sampling import paths
 from hp_core.sampling.draws import Population
 from hp_core.spec import Spec
 from hp_core.steps.job import Job
 from hp_core.steps.runtime import Runtime
-from hp_core.steps.shards import Shard, rows, spans
+from hp_core.steps.shards import SHARD_SECONDS, Shard, rows, spans
 from hp_core.steps.step import Stage
 
 LARGEST = 256

@@ -38,7 +38,10 @@ def step_distances(star: LPIPSStar, frames: Iterator[Tensor]) -> Tensor:
 
 
 class PathSteps(Measure):
+    """Frames are clamped as a saved image is, but not rounded: between close frames, rounding outweighs the step."""
+
     kind: ClassVar[str] = "path-steps"
+    version: ClassVar[int] = 2
 
     subject: Walks
     distance: Distance
@@ -46,7 +49,7 @@ class PathSteps(Measure):
 
     def measurer(self, job: Job) -> Measurer:
         star, frames = self.distance.network(job.runtime), self.subject.frames(job, self.frames)
-        return lambda samples: step_distances(star, frames(samples))
+        return lambda samples: step_distances(star, (frame.clamp(-1, 1) for frame in frames(samples)))
 
 
 class PathScore(Score):
@@ -71,7 +74,12 @@ class PathScore(Score):
         values = np.mean([self._values(merged(job, shards, self.samples)) for shards in self.groups], axis=0)
         shard, walks = self.groups[0][0], [shards[0].subject for shards in self.groups]
         spans = "+".join(kind.span for kind in walks if isinstance(kind, StyleWalks))
-        settings = protocol(shard.subject.protocol, **({"domains": spans} if spans else {}), frames=shard.frames)
+        settings = protocol(
+            shard.subject.protocol,
+            **({"domains": spans} if spans else {}),
+            pixels="8-bit" if isinstance(shard.subject, StoredWalks) else "clamped",
+            frames=shard.frames,
+        )
         judge = shard.distance.star_label if self.family in STARRED else shard.distance.judge.label
         return mean_result(self.metric, values, judge, settings)
 

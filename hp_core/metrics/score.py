@@ -11,8 +11,6 @@ from hp_core.steps.job import Job
 from hp_core.steps.step import Stage, Step
 
 SCORE_FILE = "score.json"
-SHARD_SECONDS = 10
-"""Less work than this on one core is not worth a task of its own."""
 
 
 class Result(Spec):

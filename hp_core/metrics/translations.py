@@ -1,5 +1,6 @@
 """A translator's random inputs. Sample i always gets the same ones, in whatever batch or shard it falls."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from hp_core.errors import UserError
 from hp_core.metrics.score import protocol
 from hp_core.models.translator import Translator
 from hp_core.nn.pixels import from_stored, to_unit
+from hp_core.sampling.translation import require_fit
 from hp_core.spec import Spec
 from hp_core.steps.job import Job
 from hp_core.streams import stream
@@ -137,7 +139,8 @@ class Translations(Edits):
 
     @property
     def domains(self) -> tuple[str, ...]:
-        return domain_names(self.data)
+        spec = self.model.network_spec
+        return (spec.domain_names if spec.labelled_domains else ()) or domain_names(self.data)
 
     def require(self, styles: int, metric: str) -> None:
         """That the data has enough references for so many different styles."""
@@ -169,20 +172,13 @@ def translations(
 ) -> Translations:
     """Styles come from latents if the model has them, unless `guidance` says otherwise."""
     spec = model.network_spec
-    if (data.size, data.channels) != (spec.size, spec.channels):
-        raise UserError(f"The data is {data.size} x {data.channels}, but the model is {spec.size} x {spec.channels}.")
-    if data.classes < 2:
-        raise UserError("A translator is scored on images of two domains or more. Put each domain in a subfolder.")
-    if spec.labelled_domains and data.classes != spec.domains:
-        raise UserError(
-            f"The model has {spec.domains} domains, but the data has {data.classes}. Give images of the domains that "
-            "it was trained on, labelled in the same way."
-        )
-    if spec.labelled_domains and spec.domain_names and data.class_names not in ((), spec.domain_names):
-        raise UserError(
-            f"The model's domains are {', '.join(spec.domain_names)}, but the data's are "
-            f"{', '.join(data.class_names)}. Give images of the same domains, under the same names."
-        )
+    require_fit(spec, data)
+    if spec.labelled_domains and bool(spec.domain_names) != bool(data.class_names):
+        named = spec.domain_names or domain_names(data)
+        if named != tuple(map(str, range(len(named)))) or len(named) > 10:  # StarGAN v2's code sorts 10 before 2
+            pairs = ", ".join(f"{number}={name}" for number, name in enumerate(named))
+            nameless = "data" if spec.domain_names else "model"
+            warnings.warn(f"The {nameless} does not name its domains. Check that they are {pairs}.", stacklevel=2)
     if 0 in data.class_counts:
         raise UserError(
             f"The data has no image of the domain {domain_names(data)[data.class_counts.index(0)]}. Add some."

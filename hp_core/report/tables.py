@@ -88,7 +88,7 @@ def attribute_matrices(frame: pd.DataFrame) -> pd.DataFrame:
 
 def domain_pairs(frame: pd.DataFrame) -> pd.DataFrame:
     """A row for each pair of domains in each of a translator's Fréchet distances. Empty if there are none."""
-    scores = frame[["arm", "seed", "metric", "detail"]].to_dict("records")
+    scores = frame[["arm", "seed", "metric", "judge", "protocol", "detail"]].to_dict("records")
     return pd.DataFrame([score | pair for score in scores for pair in score.pop("detail").get("pairs", ())])
 
 

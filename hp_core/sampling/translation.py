@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hp_core.models.translator import Translator
+from hp_core.data.dataset import Dataset
+from hp_core.errors import UserError
+from hp_core.models.translator import Translator, TranslatorSpec
 from hp_core.nn.pixels import from_stored, quantise, to_stored, to_unit
 from hp_core.sampling.paths import slerp
 from hp_core.streams import stream
@@ -46,3 +48,21 @@ def restyled(T: Translator, source: np.ndarray, styles: Tensor, batch: int) -> n
     content = T.encode(to_unit(from_stored(source[None], T.device)))
     parts = (T.decode(tuple(part.expand(len(s), *part.shape[1:]) for part in content), s) for s in styles.split(batch))
     return np.concatenate([to_stored(quantise(images)) for images in parts])
+
+
+def require_fit(spec: TranslatorSpec, data: Dataset) -> None:
+    """That the images have the model's shape and its domains."""
+    if (data.size, data.channels) != (spec.size, spec.channels):
+        raise UserError(f"The data is {data.size} x {data.channels}, but the model is {spec.size} x {spec.channels}.")
+    if data.classes < 2:
+        raise UserError("A translator needs images of two domains or more. Put each domain in a subfolder.")
+    if spec.labelled_domains and data.classes != spec.domains:
+        raise UserError(
+            f"The model has {spec.domains} domains, but the data has {data.classes}. Give images of the domains that "
+            "it was trained on, labelled in the same way."
+        )
+    if spec.labelled_domains and spec.domain_names and data.class_names not in ((), spec.domain_names):
+        raise UserError(
+            f"The model's domains are {', '.join(spec.domain_names)}, but the data's are "
+            f"{', '.join(data.class_names)}. Give images of the same domains, under the same names."
+        )

@@ -14,7 +14,7 @@ from hp_core.errors import UserError
 from hp_core.models.translator import Translator
 from hp_core.nn.device import batch_of, device_of
 from hp_core.sampling.sheets import save_png, sheet
-from hp_core.sampling.translation import Interpolation, restyled, style_of, through
+from hp_core.sampling.translation import Interpolation, require_fit, restyled, style_of, through
 from hp_core.steps.job import Job
 from hp_core.steps.runtime import Runtime
 from hp_core.steps.step import Stage, Step
@@ -50,11 +50,7 @@ class DatasetSheet(Step):
 
     def check(self, runtime: Runtime) -> None:
         device_of(runtime)
-        spec, data = self.model.network_spec, self.data
-        if (data.size, data.channels) != (spec.size, spec.channels):
-            raise UserError(f"The data is {data.size} x {data.channels}, the model {spec.size} x {spec.channels}.")
-        if not data.classes or (spec.labelled_domains and data.classes != spec.domains):
-            raise UserError(f"The model has {spec.domains} domains and the data {data.classes}. Give its own domains.")
+        require_fit(self.model.network_spec, self.data)
 
     def run(self, job: Job) -> None:
         T = self.model.translator(job)

@@ -11,6 +11,8 @@ from hp_core.steps.job import Job
 from hp_core.steps.step import Step
 
 MAX_SHARDS = 64
+SHARD_SECONDS = 10
+"""Less work than this on one core is not worth a task of its own."""
 
 
 def spans(count: int, smallest: float) -> list[tuple[int, int]]:

@@ -22,7 +22,11 @@ def translators(bench: Bench) -> Iterator[Section]:
         for name, terms in (("TUNIT", StyleTerms()), ("smooth TUNIT", PAPER_TERMS))
     )
     together = amounts.unlabelled is amounts.main
-    homogan = Method("HomoGAN", amounts.homogan, "a learned interpolator in an autoencoder's features")
+    homogan = Method(
+        "HomoGAN",
+        amounts.homogan,
+        "a learned interpolator; scored between two references, a path that it is not trained on",
+    )
     methods = (*rivals(amounts.main), *(tunits if together else ()), homogan)
     yield _against_interfacegan(bench, methods)
     yield _on_real_images(bench, "translators-real", amounts.main, methods)

@@ -97,4 +97,4 @@ class TrainHomoGAN(TranslatorStep):
         def build(device: torch.device) -> HomoGANRecipe:
             return HomoGANRecipe(spec, self.network, Examples(self.data.open(job), spec.seed, device, spec.mirror), vgg)
 
-        train(build, spec, job)
+        train(build, spec.replace(micro_batch=spec.micro_batch or spec.batch), job)  # the split decides the pairs

@@ -114,3 +114,16 @@ def test_sheets_show_sources_references_and_their_translations(T, runtime):
     assert alike(tile(strips, 1, 5), expected) and alike(tile(strips, 1, 6), image(FOX))
     by_latent = fetch(InterpolationSheet(**given, frames=4, domains=(0, 2)), runtime) / SHEET_FILE
     assert read_pixels(by_latent).shape == (2 * 32, 5 * 32, 3)
+
+
+def test_a_prepared_zip_keeps_the_domains_names(hp, tmp_path):
+    for folder in ("digits/3", "digits/7", "pets/cat", "pets/dog"):
+        hp("sample", "digits", "--seeds", "0-1", "--out", f"sets/{folder}")
+    hp("train", "stargan2", "sets/digits", "--steps", 1, "--batch", 2, "--out", "m.safetensors")
+    shown = {}
+    for name, status in ("digits", 0), ("pets", 2):
+        hp("prepare", f"sets/{name}", "--out", f"{name}.zip")
+        options = ["--data", f"{name}.zip", "--metrics", "fd_digits", "--samples", 2, "--out", "s.csv"]
+        shown[name] = hp("evaluate", "m.safetensors", *options, status=status)
+    assert "3, 7, but the data's are cat, dog" in shown["pets"]
+    assert "does not name" not in shown["digits"] and ",3,7," in (tmp_path / "s-pairs.csv").read_text()
