@@ -219,3 +219,17 @@ def test_a_projector_that_a_model_holds_is_kept_with_its_gain(hp, golden):
     assert hp_core.load("same.safetensors").digest() == hp_core.load(golden / "householder_sg3.pkl").digest()
     assert "already holds" in hp(*finetune, "--rank", 5, "--out", "other.safetensors", status=2)
     assert "already has projectors" in hp("plan", "rank", "--scale", "paper", "--model", finetune[1], status=2)
+
+
+def test_a_model_and_data_on_s3_score_as_they_do_on_disk(hp, bucket, golden):
+    from hp_core.steps.files import filesystem
+
+    fs, root = filesystem(bucket)
+    files = "nvidia_sg2.pkl", "dataset_nvidia.zip"
+    for name in files:
+        fs.put_file(str(golden / name), f"{root}/{name}")
+    for where, store, out in (golden, "store", "disk.csv"), (bucket, f"{bucket}/store", "s3.csv"):
+        options = ["--metrics", "fd_digits,ppl", "--samples", 4, "--store", store, "--out", out]
+        hp("evaluate", f"{where}/{files[0]}", "--data", f"{where}/{files[1]}", *options)
+    pd.testing.assert_frame_equal(pd.read_csv("s3.csv"), pd.read_csv("disk.csv"))
+    assert fs.ls(f"{root}/store/steps")
