@@ -115,6 +115,8 @@ def evaluate(
     elif guidance or reals or landmarks:
         raise UserError("--guidance, --reals and --landmarks are for translators. Leave them out.")
     elif model is None and any(map(PATH_METRIC.fullmatch, names(metrics))):
+        if data:
+            raise UserError("Frames are scored by themselves. Leave out --data.")
         frames = read_dataset(subject, image_size(size), view=FrameOrder())
         evaluation = Evaluation(names(metrics), spec, StoredWalks(data=frames))
     elif model is None:
@@ -161,6 +163,8 @@ def _of_translator(
 
     if data is None:
         raise UserError("A translator is scored on labelled images, best held out of training. Name them with --data.")
+    if reals and not any(metric in ("fid", "fd") or metric.startswith("fd_") for metric in metrics):
+        raise UserError("--reals serves Fréchet distances, and --metrics has none.")
     size, channels = model.network_spec.size, model.network_spec.channels
     subject = translations(model, read_dataset(data, size, channels), seed, guidance)
     return Evaluation(metrics, spec, subject, _reference(reals, size, channels))

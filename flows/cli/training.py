@@ -1,5 +1,6 @@
 """Commands that make models."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from flows.cli import console
@@ -123,7 +124,8 @@ def _make_model(name: str, step: "Step", out: str, common: Common, *inputs: str)
     from hp_core.steps.job import fetch
     from hp_core.training.loop import HISTORY_FILE
 
-    runtime, path = common.runtime(), destination(out, suffix=".safetensors", inputs=inputs)
+    suffix = ".safetensors" if Path(out).suffix else None  # no ending is fine, but another would mislead
+    runtime, path = common.runtime(), destination(out, suffix=suffix, inputs=inputs)
     execute(name, [step], runtime)
     deliver_file(step, MODEL_FILE, runtime, path)
     last = pd.read_csv(fetch(step, runtime) / HISTORY_FILE).groupby("name", sort=False)["value"].last()
