@@ -15,7 +15,7 @@ from hp_core.errors import UserError
 from hp_core.models.translator import Translator, TranslatorSpec
 from hp_core.steps.job import Job
 from hp_core.steps.locations import file_name, shown
-from hp_core.steps.source import Source
+from hp_core.steps.source import Source, local_copy
 from hp_core.steps.step import Stage
 
 __all__ = ["MODEL_FILE", "ImportTranslator", "TranslatorStep", "import_any", "import_translator", "read", "write"]
@@ -82,7 +82,7 @@ def import_translator(model: str, *, landmarks: str | None = None) -> ImportTran
 
 def import_any(model: str, landmarks: str | None = None) -> ImportModel | ImportTranslator:
     """The import step of whichever kind the file holds."""
-    path = just_read(Source.of(locate(model)))
+    path = local_copy(locate(model))
     with blaming(shown(model), path):
         translates = isinstance(contents_of(path, ReadOptions()), TranslatorContents)
     return import_translator(model, landmarks=landmarks) if translates else import_model(model)

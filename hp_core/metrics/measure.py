@@ -74,7 +74,7 @@ def finite(values: Tensor) -> Tensor:
 
 def shown(images: Tensor) -> Tensor:
     """What a feature judge takes: the uint8 RGB pixels that saved images would have."""
-    return quantise(finite(images)).expand(-1, 3, -1, -1)
+    return quantise(images).expand(-1, 3, -1, -1)
 
 
 def mean_result(metric: str, values: np.ndarray, judge: str, settings: str) -> Result:

@@ -8,8 +8,12 @@ from torch import Tensor, nn
 
 from hp_core.nn.equalised import EqualisedConv, EqualisedLinear
 from hp_core.nn.mapping import Mapping, MappingSpec
+from hp_core.nn.recompute import in_parts
 from hp_core.nn.resample import Taps
 from hp_core.spec import Spec
+
+CPU_PIXELS, ACCELERATOR_PIXELS = 2**20, 2**22
+"""In one pass. R1 holds some 5 GB for each 2**20 pixels in a discriminator of the usual widths."""
 
 
 class DiscriminatorSpec(Spec):
@@ -83,10 +87,11 @@ class Discriminator(nn.Module):
 
     def forward(self, images: Tensor, c: Tensor | None = None) -> Tensor:
         """Logits [N, 1]. Images of one batch affect each other through the minibatch deviation."""
-        x = images
-        for name in self.stages:
-            x = getattr(self, name)(x)
-        x = x.to(images.dtype)
+        *blocks, last = map(self.get_submodule, self.stages)
+        each_alone = nn.Sequential(*blocks)  # only the last stage compares images, so these can take a few at a time
+        count = max(1, (CPU_PIXELS if images.is_cpu else ACCELERATOR_PIXELS) // (images.shape[2] * images.shape[3]))
+        x = in_parts(each_alone, images, count, each_alone.parameters())
+        x = last(x.to(images.dtype)).to(images.dtype)
         if self.mapping is None:
             return x
         return (x * self.mapping.w(None, c)).sum(dim=1, keepdim=True) / math.sqrt(x.shape[1])

@@ -1,11 +1,11 @@
-"""What the recipes of TUNIT and HomoGAN share: settings laid over a preset, and square images."""
+"""What the recipes of the translators share: settings laid over a preset, and square images."""
 
 from typing import Any, Literal, Self, TypeVar
 
 from hp_core.data.dataset import Dataset
 from hp_core.errors import UserError
 from hp_core.spec import Spec
-from hp_core.training.scratch import Trainable
+from hp_core.training.scratch import Trainable, usual_preset
 
 Settings = TypeVar("Settings", bound=Spec)
 
@@ -20,7 +20,7 @@ class NewBaseline(Trainable):
         return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
 
     def small(self, data: Dataset) -> bool:
-        return self.preset == "small" if self.preset else data.size[0] <= 64
+        return (self.preset or usual_preset(data)) == "small"
 
     def over(self, preset: Settings) -> Settings:
         return _overlaid(self, preset)

@@ -4,7 +4,6 @@ import math
 from pathlib import Path
 from typing import ClassVar
 
-import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
@@ -17,13 +16,10 @@ from hp_core.judges.classifier import Classifier, ClassifierSpec
 from hp_core.nn.pixels import from_stored, to_unit
 from hp_core.steps.job import Job
 from hp_core.steps.step import Stage, Step
-from hp_core.streams import stream
-from hp_core.training.examples import Examples
+from hp_core.training.examples import Examples, hold_out
 from hp_core.training.loop import train
 from hp_core.training.recipe import Losses, Phase, Recipe, adam
 from hp_core.training.scratch import RECIPES, Trainable
-
-MAX_HELD_OUT = 1000
 
 
 @RECIPES.register("classifier")
@@ -46,8 +42,7 @@ class ClassifierRecipe(Recipe[tuple[Tensor, Tensor]]):
     def __init__(self, spec: NewClassifier, data: Dataset, job: Job, device: torch.device) -> None:
         super().__init__()
         pixels = data.open(job)
-        order = stream(spec.seed, "holdout").permutation(data.count)
-        held, kept = np.split(order, [min(MAX_HELD_OUT, int(spec.holdout * data.count))])
+        held, kept = hold_out(data.count, spec.holdout, spec.seed)
         self.spec, self.pixels = spec, math.prod(data.size)
         self.examples = Examples(pixels, spec.seed, device, subset=kept)
         self.held_out = None

@@ -10,6 +10,8 @@ from hp_core.data.dataset import Pixels
 from hp_core.nn.pixels import from_stored, to_unit
 from hp_core.streams import stream
 
+MAX_HELD_OUT = 1000
+
 
 class Examples:
     """An endless sequence of epochs, each a fresh shuffle."""
@@ -36,6 +38,12 @@ class Examples:
         """Labels as frequent as they are in the data."""
         indices = self.subset[torch.randint(len(self.subset), [count]).numpy()]
         return torch.from_numpy(self.pixels.labels[indices]).to(self.device)
+
+
+def hold_out(count: int, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The indices to validate on, at most `MAX_HELD_OUT`, and those left for training."""
+    order, held = stream(seed, "holdout").permutation(count), min(MAX_HELD_OUT, int(share * count))
+    return order[:held], order[held:]
 
 
 @lru_cache(maxsize=2)

@@ -19,9 +19,7 @@ from hp_core.nn.device import batch_of, device_of
 from hp_core.steps.job import Job
 from hp_core.steps.runtime import Runtime
 from hp_core.steps.step import Stage, Step
-from hp_core.streams import stream
-from hp_core.training.classifier import MAX_HELD_OUT
-from hp_core.training.examples import Examples
+from hp_core.training.examples import Examples, hold_out
 from hp_core.training.loop import train
 from hp_core.training.recipe import Losses, Phase, Recipe, adam
 from hp_core.training.scratch import RECIPES, Trainable
@@ -64,8 +62,7 @@ class LPIPSStarRecipe(Recipe[Triplets]):
     def __init__(self, step: "TrainLPIPSStar", job: Job, device: torch.device) -> None:
         super().__init__()
         self.spec, self.images, self.device = step.training, step.data.open(job), device
-        order = stream(self.spec.seed, "holdout").permutation(step.data.count // len(ROLES))
-        self.held, self.kept = np.split(order, [min(MAX_HELD_OUT, int(self.spec.holdout * len(order)))])
+        self.held, self.kept = hold_out(step.data.count // len(ROLES), self.spec.holdout, self.spec.seed)
         self.pixels = len(ROLES) * math.prod(step.data.size)
         self.scoring_batch = batch_of(job.runtime, self.pixels)
         self.star, self.ranking = step.distance.network(job.runtime), Ranking().to(device)

@@ -53,6 +53,10 @@ class Capacity(Spec):
         return tuple(max(1, min(self.channel_base // resolution, self.channel_max)) for resolution in resolutions)
 
 
+def usual_preset(data: Dataset) -> str:
+    return "small" if data.size[0] <= 64 else "standard"
+
+
 def preset_capacity(name: str, height: int) -> Capacity:
     if name == "small":
         side = max(32, height)
@@ -86,7 +90,7 @@ class NewStyleGAN(StyleGANSpec, Trainable):
     def network(self, data: Dataset, capacity: Capacity, c_dim: int) -> GeneratorSpec: ...
 
     def preset_for(self, data: Dataset) -> str:
-        return self.preset or ("small" if data.size[0] <= 64 else "standard")
+        return self.preset or usual_preset(data)
 
     def step(self, data: Dataset) -> Train:
         if self.conditional and not data.classes:

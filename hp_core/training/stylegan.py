@@ -17,7 +17,6 @@ from hp_core.nn.resample import Taps, upfirdn
 from hp_core.training import losses
 from hp_core.training.augment import Augment, AugmentSpec
 from hp_core.training.examples import Examples
-from hp_core.training.large_images import discriminate
 from hp_core.training.magnitudes import tracking_magnitudes
 from hp_core.training.recipe import LoopSpec, Losses, Phase, Recipe, adam
 
@@ -177,7 +176,7 @@ class StyleGANRecipe(Recipe[Reals]):
         if self.blur:
             radius = len(self.blur) // 2
             images = upfirdn(images, self.blur, (radius, radius, radius, radius))
-        return discriminate(self.D, self.augment(images) if self.augment else images, c)
+        return self.D(self.augment(images) if self.augment else images, c)
 
 
 def _lazy_adam(network: nn.Module, lr: float, interval: int | None) -> torch.optim.Optimizer:

@@ -11,10 +11,11 @@ from hp_core.models import stylegan3
 from hp_core.models.projectors import ProjectorSpec, projectors
 from hp_core.models.stylegan2 import StyleGAN2Spec
 from hp_core.models.stylegan3 import StyleGAN3Spec
+from hp_core.nn import discriminator as discriminators
 from hp_core.nn.discriminator import DiscriminatorSpec
 from hp_core.steps.job import execute, fetch
 from hp_core.steps.runner import run
-from hp_core.training import large_images, loop
+from hp_core.training import loop
 from hp_core.training.examples import Examples
 from hp_core.training.magnitudes import HALF_LIFE, tracking_magnitudes
 from hp_core.training.scratch import RECIPES
@@ -96,7 +97,7 @@ def test_losses_and_gradients_are_the_same_one_image_at_a_time(loss, network, mo
 
     monkeypatch.setattr("hp_core.training.magnitudes.HALF_LIFE", float("inf"))
     _, *together = descend()
-    monkeypatch.setattr(large_images, "CPU_PIXELS", 1)
+    monkeypatch.setattr(discriminators, "CPU_PIXELS", 1)
     monkeypatch.setattr(stylegan3, "ACTIVATIONS_IN_A_PASS", 1)
     batches, *apart = descend()
     assert batches == {1}
@@ -130,7 +131,7 @@ def test_a_stopped_run_resumes_exactly(runtime, tmp_path, monkeypatch):
 
 
 def test_fine_tuning_needs_no_settings(runtime, monkeypatch):
-    monkeypatch.setattr(large_images, "CPU_PIXELS", 2 * 16 * 16)
+    monkeypatch.setattr(discriminators, "CPU_PIXELS", 2 * 16 * 16)
     base = small("stylegan3-t", precision="bfloat16")
     tuned = Finetune(
         model=base, data=base.data, training=StyleGANSpec(steps=2, batch=4), projector=ProjectorSpec(rank=3)
